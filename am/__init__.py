@@ -1,0 +1,1 @@
+"""The application master: it runs the DAGs of one client."""

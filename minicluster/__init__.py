@@ -1,0 +1,1 @@
+"""A Tez-on-YARN-shaped cluster of real processes on one machine."""

@@ -1,0 +1,1 @@
+"""The names that jobs and plugins are written against. Users import them from `minicluster`."""

@@ -1,0 +1,1 @@
+"""Config keys of the supervisor, the resource manager and node managers."""

@@ -1,0 +1,1 @@
+"""Config keys of sources and sinks."""

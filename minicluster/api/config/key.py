@@ -1,0 +1,58 @@
+"""The definition of a config key: its type, default and allowed values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from minicluster.api.errors import InvalidConfig
+
+T = TypeVar("T", bool, int, float, str)
+
+DEFINED: dict[str, Key[Any]] = {}
+_BOOLEANS = {"true": True, "false": False}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True, eq=False)
+class Key(Generic[T]):
+    """Creating one defines it. Its type is that of its default."""
+
+    name: str
+    default: T
+    meaning: str
+    minimum: float | None = None
+    maximum: float | None = None
+    choices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if DEFINED.setdefault(self.name, self) is not self:
+            raise ValueError(f"{self.name} is defined twice.")
+
+    @property
+    def allowed(self) -> str:
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        bounds = [f"at least {self.minimum}"] * (self.minimum is not None)
+        bounds += [f"at most {self.maximum}"] * (self.maximum is not None)
+        return ", ".join([_KINDS[type(self.default)], *bounds])
+
+    def parse(self, given: object) -> T:
+        """The typed value of `given`, which may be typed already or be text."""
+        try:
+            return cast("T", self._convert(str(given).strip()))
+        except (KeyError, ValueError):
+            raise InvalidConfig(f"{self.name} must be {self.allowed}, not {given!r}.") from None
+
+    def _convert(self, text: str) -> object:
+        kind = type(self.default)
+        if kind is bool:
+            return _BOOLEANS[text.lower()]
+        if kind is str:
+            return {c.lower(): c for c in self.choices}[text.lower()] if self.choices else text
+        number = int(text) if kind is int else float(text)
+        low = float("-inf") if self.minimum is None else self.minimum
+        high = float("inf") if self.maximum is None else self.maximum
+        if not low <= number <= high:
+            raise ValueError(text)
+        return number

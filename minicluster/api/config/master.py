@@ -1,0 +1,123 @@
+"""Config keys of the client and the application master."""
+
+from minicluster.api.config.key import Key
+
+_MIB = 2**20
+
+LOCAL_MODE = Key("tez.local.mode", False, "Run the master and tasks as threads of the client.")
+LOCAL_WITHOUT_NETWORK = Key(
+    "tez.local.mode.without.network", False, "In local mode, call the master without gRPC."
+)
+LOCAL_SLOTS = Key(
+    "tez.am.inline.task.execution.max-tasks", 1, "Tasks that local mode runs at once.", minimum=1
+)
+SESSION = Key("tez.am.mode.session", True, "Keep one master for all DAGs of a client.")
+SESSION_TIMEOUT_S = Key(
+    "tez.session.am.dag.submit.timeout.secs",
+    300,
+    "A session with no DAG for this long ends. Negative: never.",
+)
+MASTER_MEMORY_MB = Key("tez.am.resource.memory.mb", 512, "The master's container.", minimum=1)
+MASTER_ATTEMPTS = Key("tez.am.max.app.attempts", 2, "Launches of the master.", minimum=1)
+TASK_MEMORY_MB = Key("tez.task.resource.memory.mb", 1024, "A task's container.", minimum=1)
+TASK_VCORES = Key("tez.task.resource.cpu.vcores", 1, "A task's vcores.", minimum=1)
+CONTAINER_LAUNCH = Key(
+    "minicluster.container.launch",
+    "fork",
+    "Fork containers from a preloaded process, or spawn a fresh interpreter for each.",
+    choices=("fork", "spawn"),
+)
+
+MAX_FAILED_ATTEMPTS = Key(
+    "tez.am.task.max.failed.attempts", 4, "This many failed attempts fail a task.", minimum=1
+)
+MAX_ATTEMPTS = Key(
+    "tez.am.task.max.attempts",
+    0,
+    "A task fails on needing this many attempts, killed ones included. 0: no limit.",
+    minimum=0,
+)
+COMMIT_ON_DAG_SUCCESS = Key(
+    "tez.am.commit-all-outputs-on-dag-success",
+    True,
+    "False commits each sink as soon as its vertices succeed.",
+)
+MAX_TASK_CONCURRENCY = Key(
+    "tez.am.vertex.max-task-concurrency", -1, "Running attempts of a vertex. -1: no limit."
+)
+DAG_SCHEDULER = Key(
+    "tez.am.dag.scheduler.class",
+    "DAGSchedulerNaturalOrder",
+    "The controlled one holds a vertex back until all tasks of its sources have been released.",
+    choices=("DAGSchedulerNaturalOrder", "DAGSchedulerNaturalOrderControlled"),
+)
+
+CONTAINER_REUSE = Key("tez.am.container.reuse.enabled", True, "Run many attempts per container.")
+IDLE_RELEASE_MIN_MS = Key(
+    "tez.am.container.idle.release-timeout-min.millis",
+    5000,
+    "An idle container is released between this time and the next key's. -1: never.",
+    minimum=-1,
+)
+IDLE_RELEASE_MAX_MS = Key(
+    "tez.am.container.idle.release-timeout-max.millis", 10000, "See above.", minimum=0
+)
+MIN_HELD_CONTAINERS = Key(
+    "tez.am.session.min.held-containers", 0, "Idle containers that a session keeps.", minimum=0
+)
+
+SLOW_START_MIN = Key(
+    "tez.shuffle-vertex-manager.min-src-fraction",
+    0.25,
+    "Consumers begin to be released when this share of producers has finished.",
+    minimum=0,
+    maximum=1,
+)
+SLOW_START_MAX = Key(
+    "tez.shuffle-vertex-manager.max-src-fraction",
+    0.75,
+    "All are released at this share. Unless set, it is at least the key above.",
+    minimum=0,
+    maximum=1,
+)
+AUTO_PARALLEL = Key(
+    "tez.shuffle-vertex-manager.enable.auto-parallel",
+    False,
+    "Shrink a given parallelism to suit the data. Always on for `parallelism=None`.",
+)
+DESIRED_TASK_INPUT = Key(
+    "tez.shuffle-vertex-manager.desired-task-input-size",
+    100 * _MIB,
+    "Bytes per task that auto-parallelism aims at.",
+    minimum=1,
+)
+MIN_TASK_PARALLELISM = Key(
+    "tez.shuffle-vertex-manager.min-task-parallelism", 1, "Its lower limit.", minimum=1
+)
+AUTO_PARTITIONS = Key(
+    "minicluster.auto-parallel.max-tasks",
+    64,
+    "Its upper limit for `parallelism=None`: the partitions that producers write.",
+    minimum=1,
+)
+PARTITION_STATS = Key(
+    "tez.runtime.report.partition.stats",
+    "memory_optimized",
+    "How exactly vertex managers see partition sizes.",
+    choices=("none", "memory_optimized", "precise"),
+)
+
+SPLIT_WAVES = Key(
+    "tez.grouping.split-waves", 1.7, "Tasks per cluster slot that grouping aims at.", minimum=0
+)
+GROUP_MIN_BYTES = Key("tez.grouping.min-size", 50 * _MIB, "Smallest group of splits.", minimum=1)
+GROUP_MAX_BYTES = Key("tez.grouping.max-size", 1024 * _MIB, "Largest group of splits.", minimum=1)
+SPLIT_COUNT = Key(
+    "tez.grouping.split-count", 0, "Make this many groups, whatever their size.", minimum=0
+)
+
+MAX_COUNTERS = Key("tez.counters.max", 1200, "Distinct counters of a DAG.", minimum=1)
+MAX_COUNTER_GROUPS = Key("tez.counters.max.groups", 500, "Distinct counter groups.", minimum=1)
+COUNTERS_PER_IO = Key(
+    "tez.task.generate.counters.per.io", False, "Also count each input and output by itself."
+)

@@ -1,0 +1,1 @@
+"""Config keys of the shuffle handler and of fetching."""

@@ -1,0 +1,1 @@
+"""Config keys of sorting, combining, spilling and merging."""

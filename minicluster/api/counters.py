@@ -1,0 +1,76 @@
+"""Counters: incremented in tasks, summed in results. Groups and names are Tez's."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping
+
+TASK_COUNTER = "TaskCounter"
+DAG_COUNTER = "DAGCounter"
+# A counter travels under one flat key: its group, this, and its name.
+SEPARATOR = "\t"
+
+
+class Counter:
+    """One counter of a running attempt."""
+
+    __slots__ = ("_key", "_values")
+
+    def __init__(self, values: dict[str, int], key: str) -> None:
+        self._values = values
+        self._key = key
+
+    def increment(self, n: int = 1) -> None:
+        self._values[self._key] += operator.index(n)
+
+    @property
+    def value(self) -> int:
+        return self._values[self._key]
+
+
+class TaskCounters:
+    """Where an input or output counts its work, under `TaskCounter` and perhaps its own group."""
+
+    __slots__ = ("_prefixes", "_values")
+
+    def __init__(self, values: dict[str, int], own_group: str | None = None) -> None:
+        self._values = values
+        groups = (TASK_COUNTER, own_group) if own_group else (TASK_COUNTER,)
+        self._prefixes = [group + SEPARATOR for group in groups]
+
+    def add(self, name: str, n: int = 1) -> None:
+        for prefix in self._prefixes:
+            key = prefix + name
+            self._values[key] = self._values.get(key, 0) + n
+
+
+class CounterGroup(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
+class Counters(Mapping[str, CounterGroup]):
+    """Totals, read as `counters[group][name]`. What was never counted is 0."""
+
+    def __init__(self, flat: Mapping[str, int]) -> None:
+        self._groups: dict[str, CounterGroup] = {}
+        for key in sorted(flat):
+            group, _, name = key.partition(SEPARATOR)
+            self._groups.setdefault(group, CounterGroup())[name] = flat[key]
+
+    def __getitem__(self, group: str) -> CounterGroup:
+        # Tez's own groups also answer to their Java names.
+        short = group.removeprefix("org.apache.tez.common.counters.")
+        return self._groups.get(short, CounterGroup())
+
+    def __contains__(self, group: object) -> bool:
+        return group in self._groups
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._groups)
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __repr__(self) -> str:
+        return f"Counters({self._groups})"

@@ -1,0 +1,53 @@
+"""What a node manager gives to the code it hosts: containers and auxiliary services."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import socket
+
+    from minicluster.api.config import Config
+
+
+@dataclass(frozen=True)
+class ContainerContext:
+    """The argument of a container's entry function."""
+
+    id: str
+    app_id: str
+    epoch: int  # The attempt of the application's master, from 1.
+    node: str
+    memory_mb: int
+    vcores: int
+    work_dir: str  # Private, the current directory, and removed with the container.
+    local_dir: str  # The application's folder on this node, removed when the application ends.
+    staging_dir: str  # The application's folder that all nodes see, removed likewise.
+    history_dir: str
+    resource_manager: str  # host:port
+    services: Mapping[str, str]  # This node's auxiliary services: name to URL.
+    app_secret: str = field(repr=False)
+    payload: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class HostedApplication:
+    local_dir: str
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ServiceContext:
+    """The argument of an auxiliary service."""
+
+    node: str
+    conf: Config
+    listener: socket.socket  # Bound and listening, so the URL is known before the service is up.
+    # The application with this id, if it has had a container on this node and has not ended.
+    application: Callable[[str], HostedApplication | None]
+
+
+# Runs on the node manager's event loop until it is cancelled.
+AuxiliaryService = Callable[[ServiceContext], Awaitable[None]]

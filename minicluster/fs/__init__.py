@@ -1,0 +1,1 @@
+"""Files that the client, the master and tasks all see."""

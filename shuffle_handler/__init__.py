@@ -1,0 +1,1 @@
+"""The service that serves partition files from each node, and the format of those files."""
