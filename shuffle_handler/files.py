@@ -1,0 +1,179 @@
+"""Write and read a file of blocks in partition order: a spill, or an attempt's output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from shuffle_handler import blocks
+from shuffle_handler.blocks import HEADER_BYTES, JOIN_BELOW_BYTES, SEAL, Block, Damaged
+from shuffle_handler.index import Index, KeyRange
+
+_FLUSH_BYTES = 256 * 1024
+_MAX_PIECES = os.sysconf("SC_IOV_MAX")
+
+
+@dataclass(slots=True)
+class BlockFile:
+    """A finished file. If it has no blocks, nothing is at `path`."""
+
+    path: str
+    salt: int
+    index: Index
+    partition_bytes: list[int]  # Before compression.
+    records: int
+    digest: bytes  # Equal for equal blocks.
+
+    @property
+    def size_bytes(self) -> int:
+        return self.index.offsets[-1]
+
+    def blocks(
+        self, partitions: range | None = None, keys: KeyRange | None = None
+    ) -> Iterator[Block]:
+        """Read and verify one block at a time: all of them, by default."""
+        everything = range(len(self.partition_bytes))
+        offset, length = self.index.locate(everything if partitions is None else partitions, keys)
+        if not length:
+            return
+        with open(self.path, "rb", buffering=0) as file:
+            try:
+                yield from read_blocks(file.fileno(), self.salt, offset, length)
+            except Damaged as error:
+                raise Damaged(f"{self.path} is damaged: {error}.") from None
+
+    def delete(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+
+class BlockWriter:
+    """Takes blocks in partition order. End with `finish` or `abort`."""
+
+    def __init__(self, path: str, partitions: int, codec: str | None = None) -> None:
+        self._path = path
+        self._codec = codec
+        self._salt = int.from_bytes(os.urandom(8))
+        self._fd: int | None = None
+        self._pending: list[Any] = []
+        self._size = self._flushed = self._partition = self._records = 0
+        self._stored_bytes = [0] * partitions
+        self._raw_bytes = [0] * partitions
+        self._checksums = array("Q")
+        self._fence_offsets: list[int] = []
+        self._fences: list[bytes] = []
+
+    def add(
+        self, partition: int, buffers: Sequence[Any], records: int = 0, fence: bytes | None = None
+    ) -> None:
+        """Append a block of contiguous buffers, which the caller may change afterwards.
+
+        `fence` stands for the block's first key: bytes that never sort against the keys' order.
+        """
+        if not self._partition <= partition < len(self._raw_bytes):
+            raise ValueError(
+                f"Partition {partition} cannot follow {self._partition} "
+                f"in a file of {len(self._raw_bytes)} partitions."
+            )
+        if fence is not None:
+            if self._fences and fence < self._fences[-1] and self._last_fence_is_in(partition):
+                raise ValueError(f"The fences of partition {partition} are out of order.")
+            self._fence_offsets.append(self._size)
+            self._fences.append(fence)
+        pieces, size, raw_size, checksum = blocks.encode(partition, buffers, records, self._codec)
+        self._pending.append(SEAL.pack(checksum ^ self._salt ^ self._size))
+        self._pending += pieces
+        self._checksums.append(checksum)
+        self._partition = partition
+        self._size += size
+        self._records += records
+        self._stored_bytes[partition] += size
+        self._raw_bytes[partition] += raw_size
+        # A large block still refers to the caller's buffers.
+        if size >= JOIN_BELOW_BYTES or self._size - self._flushed >= _FLUSH_BYTES:
+            self._flush()
+
+    def finish(self) -> BlockFile:
+        if self._pending:
+            self._flush()
+        self._close()
+        offsets = list(accumulate(self._stored_bytes, initial=0))
+        index = Index(offsets, self._fence_offsets, self._fences)
+        digest = xxh3_128_digest(self._checksums)
+        return BlockFile(self._path, self._salt, index, self._raw_bytes, self._records, digest)
+
+    def abort(self) -> None:
+        self._close()
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._path)
+
+    def _last_fence_is_in(self, partition: int) -> bool:
+        return self._fence_offsets[-1] >= self._size - self._stored_bytes[partition]
+
+    def _flush(self) -> None:
+        try:
+            if self._fd is None:
+                self._fd = create(self._path)
+            write_all(self._fd, self._pending, self._size - self._flushed)
+        except OSError as error:
+            raise cannot_write(os.path.dirname(self._path), error) from None
+        self._pending = []
+        self._flushed = self._size
+
+    def _close(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
+
+def create(path: str) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+
+
+def write_all(fd: int, pieces: list[Any], size: int) -> None:
+    """Write `pieces`, which hold `size` bytes in all."""
+    written = os.writev(fd, pieces[:_MAX_PIECES])
+    if written < size:
+        rest = memoryview(b"".join(pieces))[written:]
+        while rest:
+            rest = rest[os.write(fd, rest) :]
+
+
+def cannot_write(directory: str, error: OSError) -> OSError:
+    return OSError(
+        error.errno,
+        f"Cannot write intermediate data in {directory}: {error.strerror}. "
+        "Make room there, or set MINICLUSTER_HOME to a folder on another disk.",
+    )
+
+
+def read_exactly(fd: int, offset: int, length: int) -> bytes:
+    data = os.pread(fd, length, offset)
+    while len(data) < length:  # One call reads at most 2 GB.
+        if not (more := os.pread(fd, length - len(data), offset + len(data))):
+            raise Damaged(f"its data file ends before byte {offset + length}")
+        data += more
+    return data
+
+
+def read_frames(fd: int, offset: int, length: int) -> Iterator[memoryview]:
+    """Each stored block of this part of a file, not yet verified."""
+    end = offset + length
+    while offset < end:
+        size = blocks.size_of(read_exactly(fd, offset, HEADER_BYTES), end - offset)
+        yield memoryview(read_exactly(fd, offset, size))
+        offset += size
+
+
+def read_blocks(fd: int, salt: int, offset: int, length: int) -> Iterator[Block]:
+    for view in read_frames(fd, offset, length):
+        blocks.verify(view, salt, offset)
+        offset += len(view)
+        yield blocks.decode(view)[0]

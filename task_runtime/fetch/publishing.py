@@ -1,0 +1,106 @@
+"""The producer's side: make files of blocks, and offer one as the attempt's output."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import struct
+from typing import NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from minicluster.api.config import shuffle
+from minicluster.api.ports import EdgeOutputContext, OutputReport, TaskInfo
+from shuffle_handler import files, protocol
+from shuffle_handler.files import BlockFile, BlockWriter
+
+# Salt, file size, DAG; lengths of the id, the URL and the bitmap. The note takes the rest.
+_PAYLOAD = struct.Struct("<QQIHHI")
+_file_numbers = itertools.count()
+
+
+class Location(NamedTuple):
+    """An output's payload, which the master passes from the producer to its consumers."""
+
+    salt: int
+    size_bytes: int
+    dag: int
+    id: str
+    url: str
+    empty: bytes  # Bit p is set if partition p has no blocks. Trailing zeros are left out.
+    note: bytes
+
+    def to_payload(self) -> bytes:
+        name, url = self.id.encode(), self.url.encode()
+        lengths = len(name), len(url), len(self.empty)
+        header = _PAYLOAD.pack(self.salt, self.size_bytes, self.dag, *lengths)
+        return b"".join([header, name, url, self.empty, self.note])
+
+    @classmethod
+    def from_payload(cls, payload: bytes) -> Location:
+        if not payload:
+            return cls(0, 0, 0, "", "", b"", b"")
+        salt, size, dag, id_bytes, url_bytes, bitmap_bytes = _PAYLOAD.unpack_from(payload)
+        url_at = _PAYLOAD.size + id_bytes
+        bitmap_at = url_at + url_bytes
+        note_at = bitmap_at + bitmap_bytes
+        name, url = payload[_PAYLOAD.size : url_at].decode(), payload[url_at:bitmap_at].decode()
+        return cls(salt, size, dag, name, url, payload[bitmap_at:note_at], payload[note_at:])
+
+    def has_blocks(self, partitions: range) -> bool:
+        if not self.size_bytes or not self.empty:
+            return self.size_bytes > 0
+        wanted = (1 << len(partitions)) - 1
+        return (int.from_bytes(self.empty, "little") >> partitions.start) & wanted != wanted
+
+
+def new_writer(task: TaskInfo, partitions: int) -> BlockWriter:
+    """A file in the container's folder. It is a spill, unless it is given to `publish`."""
+    codec = task.conf[shuffle.CODEC] if task.conf[shuffle.COMPRESS] else None
+    path = f"{task.container.work_dir}/.blocks-{next(_file_numbers)}"
+    return BlockWriter(path, partitions, codec)
+
+
+def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -> OutputReport:
+    """Move `file` to where consumers can fetch it. Each of them also gets `note`."""
+    if file is None or not file.size_bytes:
+        payload = Location(0, 0, 0, "", "", b"", note).to_payload() if note else b""
+        return OutputReport(payload, digest=xxh3_128_digest(note))
+    task, container = ctx.task, ctx.task.container
+    name = protocol.output_id(
+        container.epoch, task.vertex_index, ctx.edge, task.task_index, task.attempt
+    )
+    _move_into(protocol.dag_folder(container.local_dir, task.dag), name, file)
+    sizes = file.partition_bytes
+    empty = sum(1 << partition for partition, size in enumerate(sizes) if not size)
+    bitmap = empty.to_bytes((empty.bit_length() + 7) // 8, "little")
+    url = container.services.get(protocol.SERVICE, "")
+    location = Location(file.salt, file.size_bytes, task.dag, name, url, bitmap, note)
+    raw_bytes = sum(sizes)
+    ctx.counters.add("OUTPUT_BYTES_WITH_OVERHEAD", raw_bytes)
+    ctx.counters.add("OUTPUT_BYTES_PHYSICAL", file.size_bytes)
+    digest = xxh3_128_digest(file.digest + note)
+    return OutputReport(location.to_payload(), raw_bytes, sizes, digest, file.records)
+
+
+def _move_into(folder: str, name: str, file: BlockFile) -> None:
+    try:
+        make_folder(folder)
+        shutil.move(file.path, f"{folder}/{name}{protocol.DATA}")
+        index = file.index.to_bytes()
+        fd = files.create(f"{folder}/{name}{protocol.INDEX}")
+        try:
+            files.write_all(fd, [index], len(index))
+        finally:
+            os.close(fd)
+    except OSError as error:
+        raise files.cannot_write(folder, error) from None
+
+
+def make_folder(folder: str) -> None:
+    """Never its parents: those of an application that has ended must stay removed."""
+    try:
+        os.mkdir(folder, 0o700)
+    except FileExistsError:
+        return
