@@ -31,7 +31,7 @@ class LocalResource(_message.Message):
     def __init__(self, path: _Optional[str] = ..., digest: _Optional[str] = ..., use: _Optional[_Union[LocalResource.Use, str]] = ...) -> None: ...
 
 class LaunchSpec(_message.Message):
-    __slots__ = ("entry", "payload", "env", "resources", "preload", "spawn")
+    __slots__ = ("entry", "payload", "env", "resources", "preload", "spawn", "services")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -45,13 +45,15 @@ class LaunchSpec(_message.Message):
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
     PRELOAD_FIELD_NUMBER: _ClassVar[int]
     SPAWN_FIELD_NUMBER: _ClassVar[int]
+    SERVICES_FIELD_NUMBER: _ClassVar[int]
     entry: str
     payload: bytes
     env: _containers.ScalarMap[str, str]
     resources: _containers.RepeatedCompositeFieldContainer[LocalResource]
     preload: _containers.RepeatedScalarFieldContainer[str]
     spawn: bool
-    def __init__(self, entry: _Optional[str] = ..., payload: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., resources: _Optional[_Iterable[_Union[LocalResource, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., spawn: bool = ...) -> None: ...
+    services: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, entry: _Optional[str] = ..., payload: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., resources: _Optional[_Iterable[_Union[LocalResource, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., spawn: bool = ..., services: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class NodeReport(_message.Message):
     __slots__ = ("id", "rack", "state", "pid", "capacity", "used", "services", "containers")
@@ -125,7 +127,7 @@ class ApplicationRef(_message.Message):
     def __init__(self, id: _Optional[str] = ...) -> None: ...
 
 class ApplicationReport(_message.Message):
-    __slots__ = ("id", "name", "state", "diagnostics", "epoch", "master_address", "master_node", "master_pid", "staging_dir", "history_dir", "submitted_at", "finished_at", "used")
+    __slots__ = ("id", "name", "state", "diagnostics", "epoch", "master_address", "master_node", "master_pid", "staging_dir", "history_dir", "submitted_at", "finished_at", "used", "master_container")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         ACCEPTED: _ClassVar[ApplicationReport.State]
@@ -151,6 +153,7 @@ class ApplicationReport(_message.Message):
     SUBMITTED_AT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_AT_FIELD_NUMBER: _ClassVar[int]
     USED_FIELD_NUMBER: _ClassVar[int]
+    MASTER_CONTAINER_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     state: ApplicationReport.State
@@ -164,7 +167,8 @@ class ApplicationReport(_message.Message):
     submitted_at: float
     finished_at: float
     used: Resources
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[ApplicationReport.State, str]] = ..., diagnostics: _Optional[str] = ..., epoch: _Optional[int] = ..., master_address: _Optional[str] = ..., master_node: _Optional[str] = ..., master_pid: _Optional[int] = ..., staging_dir: _Optional[str] = ..., history_dir: _Optional[str] = ..., submitted_at: _Optional[float] = ..., finished_at: _Optional[float] = ..., used: _Optional[_Union[Resources, _Mapping]] = ...) -> None: ...
+    master_container: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., state: _Optional[_Union[ApplicationReport.State, str]] = ..., diagnostics: _Optional[str] = ..., epoch: _Optional[int] = ..., master_address: _Optional[str] = ..., master_node: _Optional[str] = ..., master_pid: _Optional[int] = ..., staging_dir: _Optional[str] = ..., history_dir: _Optional[str] = ..., submitted_at: _Optional[float] = ..., finished_at: _Optional[float] = ..., used: _Optional[_Union[Resources, _Mapping]] = ..., master_container: _Optional[str] = ...) -> None: ...
 
 class ListApplicationsRequest(_message.Message):
     __slots__ = ()
@@ -189,6 +193,14 @@ class Ask(_message.Message):
     preferred_nodes: _containers.RepeatedScalarFieldContainer[str]
     avoided_nodes: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, id: _Optional[int] = ..., priority: _Optional[int] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., preferred_nodes: _Optional[_Iterable[str]] = ..., avoided_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RefusedAsk(_message.Message):
+    __slots__ = ("ask", "diagnostics")
+    ASK_FIELD_NUMBER: _ClassVar[int]
+    DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
+    ask: int
+    diagnostics: str
+    def __init__(self, ask: _Optional[int] = ..., diagnostics: _Optional[str] = ...) -> None: ...
 
 class Allocation(_message.Message):
     __slots__ = ("ask", "container", "node", "resources")
@@ -269,25 +281,65 @@ class Headroom(_message.Message):
     def __init__(self, contended: bool = ..., waiting_reason: _Optional[str] = ..., blocked: bool = ...) -> None: ...
 
 class ToMaster(_message.Message):
-    __slots__ = ("nodes", "allocations", "exits", "headroom")
+    __slots__ = ("nodes", "allocations", "exits", "headroom", "refusals")
     NODES_FIELD_NUMBER: _ClassVar[int]
     ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
     EXITS_FIELD_NUMBER: _ClassVar[int]
     HEADROOM_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[NodeReport]
     allocations: _containers.RepeatedCompositeFieldContainer[Allocation]
     exits: _containers.RepeatedCompositeFieldContainer[ContainerExit]
     headroom: Headroom
-    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., allocations: _Optional[_Iterable[_Union[Allocation, _Mapping]]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ..., headroom: _Optional[_Union[Headroom, _Mapping]] = ...) -> None: ...
+    refusals: _containers.RepeatedCompositeFieldContainer[RefusedAsk]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., allocations: _Optional[_Iterable[_Union[Allocation, _Mapping]]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ..., headroom: _Optional[_Union[Headroom, _Mapping]] = ..., refusals: _Optional[_Iterable[_Union[RefusedAsk, _Mapping]]] = ...) -> None: ...
+
+class StartContainer(_message.Message):
+    __slots__ = ("container", "application", "epoch", "resources", "spec", "app_secret", "staging_dir", "history_dir")
+    CONTAINER_FIELD_NUMBER: _ClassVar[int]
+    APPLICATION_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    APP_SECRET_FIELD_NUMBER: _ClassVar[int]
+    STAGING_DIR_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_DIR_FIELD_NUMBER: _ClassVar[int]
+    container: str
+    application: str
+    epoch: int
+    resources: Resources
+    spec: LaunchSpec
+    app_secret: str
+    staging_dir: str
+    history_dir: str
+    def __init__(self, container: _Optional[str] = ..., application: _Optional[str] = ..., epoch: _Optional[int] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., spec: _Optional[_Union[LaunchSpec, _Mapping]] = ..., app_secret: _Optional[str] = ..., staging_dir: _Optional[str] = ..., history_dir: _Optional[str] = ...) -> None: ...
+
+class ContainerStart(_message.Message):
+    __slots__ = ("container", "pid")
+    CONTAINER_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    container: str
+    pid: int
+    def __init__(self, container: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
 
 class FromNode(_message.Message):
-    __slots__ = ("register", "exits")
+    __slots__ = ("register", "exits", "starts", "cleared_applications")
     REGISTER_FIELD_NUMBER: _ClassVar[int]
     EXITS_FIELD_NUMBER: _ClassVar[int]
+    STARTS_FIELD_NUMBER: _ClassVar[int]
+    CLEARED_APPLICATIONS_FIELD_NUMBER: _ClassVar[int]
     register: NodeReport
     exits: _containers.RepeatedCompositeFieldContainer[ContainerExit]
-    def __init__(self, register: _Optional[_Union[NodeReport, _Mapping]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ...) -> None: ...
+    starts: _containers.RepeatedCompositeFieldContainer[ContainerStart]
+    cleared_applications: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, register: _Optional[_Union[NodeReport, _Mapping]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ..., starts: _Optional[_Iterable[_Union[ContainerStart, _Mapping]]] = ..., cleared_applications: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ToNode(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("starts", "stops", "ended_applications")
+    STARTS_FIELD_NUMBER: _ClassVar[int]
+    STOPS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_APPLICATIONS_FIELD_NUMBER: _ClassVar[int]
+    starts: _containers.RepeatedCompositeFieldContainer[StartContainer]
+    stops: _containers.RepeatedScalarFieldContainer[str]
+    ended_applications: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, starts: _Optional[_Iterable[_Union[StartContainer, _Mapping]]] = ..., stops: _Optional[_Iterable[str]] = ..., ended_applications: _Optional[_Iterable[str]] = ...) -> None: ...

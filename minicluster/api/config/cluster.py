@@ -1,1 +1,52 @@
 """Config keys of the supervisor, the resource manager and node managers."""
+
+from minicluster.api.config.key import Key
+
+NODE_MEMORY_MB = Key(
+    "yarn.nodemanager.resource.memory-mb",
+    8192,
+    "Memory that a node offers to containers.",
+    minimum=1,
+    maximum=2**31 - 1,
+)
+NODE_VCORES = Key(
+    "yarn.nodemanager.resource.cpu-vcores",
+    -1,
+    "Vcores that a node offers. -1: the machine's CPUs divided among the nodes, rounded up.",
+    minimum=-1,
+    maximum=4096,
+)
+MEMORY_CHECK = Key(
+    "yarn.nodemanager.pmem-check-enabled", True, "Kill a container that exceeds its memory."
+)
+MEMORY_CHECK_INTERVAL_MS = Key(
+    "yarn.nodemanager.container-monitor.interval-ms",
+    250,
+    "How often the memory of containers is measured.",
+    minimum=1,
+    maximum=3_600_000,
+)
+RESOURCE_CACHE_MB = Key(
+    "yarn.nodemanager.localizer.cache.target-size-mb",
+    1024,
+    "Unpacked code and shipped files that a node keeps for later containers.",
+    minimum=0,
+)
+COMPLETED_APPLICATIONS = Key(
+    "yarn.resourcemanager.max-completed-applications",
+    1000,
+    "Ended applications that the resource manager remembers.",
+    minimum=1,
+)
+HISTORY_APPLICATIONS = Key(
+    "minicluster.history.max-applications",
+    200,
+    "Ended applications, of all clusters in the state directory, whose logs and history are kept.",
+    minimum=1,
+)
+HISTORY_MB = Key(
+    "minicluster.history.max-mb",
+    1024,
+    "Their total size. The application that ended last is kept whatever its size.",
+    minimum=0,
+)

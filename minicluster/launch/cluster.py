@@ -1,0 +1,88 @@
+"""A cluster that belongs to the program that starts it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from minicluster.api.errors import ClusterUnreachable
+from minicluster.launch.settings import Settings
+from minicluster.launch.starter import Node, StartedCluster
+from minicluster.launch.state import ClusterAddress
+
+if TYPE_CHECKING:
+    from minicluster.client import Client
+
+
+class MiniCluster:
+    """A resource manager and `nodes` node managers, each a process. Sizes are per node.
+
+    Use it in a `with`, or call `start` and `stop`. However this process ends, the cluster ends
+    with it, and only logs and history remain.
+    """
+
+    def __init__(
+        self,
+        nodes: int = 3,
+        racks: int = 1,
+        vcores: int | None = None,
+        memory_mb: int | None = None,
+        conf: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._settings = Settings.check(None, nodes, racks, vcores, memory_mb, conf)
+        self._started: StartedCluster | None = None
+        self._to_close = contextlib.ExitStack()
+
+    def start(self) -> Self:
+        """Returns when every node is schedulable. Does nothing if the cluster is running."""
+        if self._started is None:
+            self._started = StartedCluster(self._settings, detach=False, meanwhile=_import_client)
+            self._to_close.callback(self._started.stop)
+        return self
+
+    def stop(self) -> None:
+        """Close the clients, then end every process and remove all scratch data."""
+        try:
+            self._to_close.close()
+        finally:
+            self._started = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def client(self, conf: Mapping[str, Any] | None = None) -> Client:
+        """A new client, which is closed with the cluster if not before."""
+        from minicluster.client import Client
+
+        client = Client.at(self.address, conf)
+        self._to_close.callback(client.close)
+        return client
+
+    @property
+    def address(self) -> ClusterAddress:
+        return self._running().address
+
+    @property
+    def token(self) -> str:
+        return self.address.token
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._running().nodes)
+
+    def _running(self) -> StartedCluster:
+        if self._started is None:
+            raise ClusterUnreachable(
+                "This MiniCluster is not running. Use it in a `with`, or call start() first."
+            )
+        return self._started
+
+
+def _import_client() -> None:
+    """Pay for the client's imports while the cluster's own processes pay for theirs."""
+    importlib.import_module("minicluster.rpc.resource_manager_pb2_grpc")

@@ -1,0 +1,87 @@
+"""What clients read from the state directory: running clusters and kept applications.
+
+Cheap to import: nothing here needs gRPC or a running cluster.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from minicluster.api.errors import ClusterUnreachable, Refused
+from minicluster.launch import history
+from minicluster.launch.history import ApplicationRecord
+from minicluster.launch.layout import Run, StateDir, home
+
+__all__ = [
+    "ApplicationRecord",
+    "ClusterAddress",
+    "find_application",
+    "find_cluster",
+    "home",
+    "kept_applications",
+    "running_clusters",
+]
+
+
+@dataclass(frozen=True)
+class ClusterAddress:
+    name: str  # Empty for a MiniCluster.
+    pid: int  # The supervisor's.
+    resource_manager: str  # host:port
+    token: str = field(repr=False)
+    control: str = ""  # host:port of the supervisor.
+
+
+def read_address(run: Run) -> ClusterAddress | None:
+    """None unless the cluster has come up and is still alive."""
+    try:
+        return ClusterAddress(**json.loads(run.address_file.read_text())) if run.is_alive() else None
+    except FileNotFoundError:
+        return None
+
+
+def running_clusters() -> list[ClusterAddress]:
+    """Those that have a name, oldest first."""
+    addresses = map(read_address, StateDir().all_runs())
+    return [address for address in addresses if address and address.name]
+
+
+def find_cluster(name: str = "default") -> ClusterAddress:
+    """Raises ClusterUnreachable if no cluster of this name is running."""
+    running = {address.name: address for address in running_clusters()}
+    if name in running:
+        return running[name]
+    option = "" if name == "default" else f" --name {name}"
+    others = f" Running: {', '.join(running)}." if running else ""
+    raise ClusterUnreachable(
+        f"No cluster named {name!r} is running in {home()}. "
+        f"Start one with `minicluster start{option}`.{others}"
+    )
+
+
+def kept_applications() -> list[ApplicationRecord]:
+    """The applications of all clusters, running or stopped, oldest first."""
+    state = StateDir()
+    records = (_current_record(state, folder) for folder in history.history_dirs(state))
+    return [record for record in records if record]
+
+
+def find_application(app_id: str) -> ApplicationRecord:
+    """Raises Refused if none with this id is kept."""
+    state = StateDir()
+    if history.APPLICATION_ID.fullmatch(app_id) and (
+        record := _current_record(state, state.history / app_id)
+    ):
+        return record
+    raise Refused(
+        f"No application {app_id!r} is kept in {state.history}. `minicluster apps` lists them."
+    )
+
+
+def _current_record(state: StateDir, history_dir: Path) -> ApplicationRecord | None:
+    record = history.read_record(history_dir)
+    if record and not record.finished_at and not history.run_of(state, history_dir.name).is_alive():
+        return replace(record, state="KILLED", diagnostics=history.CLUSTER_STOPPED)
+    return record

@@ -1,0 +1,1 @@
+"""The node manager: the containers and auxiliary services of one node."""

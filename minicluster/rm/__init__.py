@@ -1,0 +1,1 @@
+"""The resource manager: nodes, applications, and who gets which container."""
