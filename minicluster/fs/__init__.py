@@ -1,1 +1,28 @@
-"""Files that the client, the master and tasks all see."""
+"""Files that the client, the master and tasks all see.
+
+Sources, sinks and committers reach them only through `filesystem(path)`.
+"""
+
+from __future__ import annotations
+
+import re
+
+from minicluster.api.errors import InvalidDAG
+from minicluster.fs.interface import Entry, FileSystem
+from minicluster.fs.local import LocalFileSystem
+
+__all__ = ["Entry", "FileSystem", "filesystem"]
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_BY_SCHEME: dict[str, FileSystem] = {"file": LocalFileSystem()}
+
+
+def filesystem(path: str) -> FileSystem:
+    """The file system that the scheme of `path` names. A path with no scheme is local."""
+    match = _SCHEME.match(path)
+    scheme = match[1].lower() if match else "file"
+    if scheme not in _BY_SCHEME:
+        raise InvalidDAG(
+            f"Cannot use {path!r}: there is no file system for {scheme}:// URLs. Give a local path."
+        )
+    return _BY_SCHEME[scheme]

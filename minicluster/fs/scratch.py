@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 from pathlib import Path
 
-# Where in the scratch folder a commit puts the output that it replaces.
+from minicluster.fs import filesystem
+
+# Where a commit puts the output that it replaces: in its master's folder in the scratch folder.
 REPLACED = "replaced"
 _CLAIMS = "scratch-claims"
 
@@ -25,16 +26,24 @@ def claim(staging_dir: str, scratch: str, destination: str) -> None:
     """The last component of `scratch` must be unique in the application."""
     file = _claim_file(staging_dir, scratch)
     file.parent.mkdir(exist_ok=True)
-    file.write_text(json.dumps([scratch, destination]))
+    # By rename, since a recovered master claims again and must not tear the first claim.
+    draft = file.with_name(f"{file.name}.{os.urandom(4).hex()}")
+    draft.write_text(json.dumps([scratch, destination]))
+    draft.replace(file)
 
 
 def release(staging_dir: str, scratch: str, destination: str) -> None:
     """Remove the folder. If a commit stopped half way, the old output goes back first."""
-    replaced = os.path.join(scratch, REPLACED)
-    if os.path.lexists(replaced) and not os.path.lexists(destination):
-        os.rename(replaced, destination)
-    shutil.rmtree(scratch, ignore_errors=True)
-    _claim_file(staging_dir, scratch).unlink(missing_ok=True)
+    files = filesystem(scratch)
+    with contextlib.suppress(FileNotFoundError):
+        for folder in files.list(scratch):
+            replaced = f"{folder.path}/{REPLACED}"
+            if files.stat(replaced) and not files.stat(destination):
+                files.rename(replaced, destination)
+    files.remove(scratch)
+    # An attempt that is still being stopped may have added a file. Then the sweep tries again.
+    if not files.stat(scratch):
+        _claim_file(staging_dir, scratch).unlink(missing_ok=True)
 
 
 def sweep(staging_dir: str) -> None:

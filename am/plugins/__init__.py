@@ -1,0 +1,1 @@
+"""The built-in vertex managers, edge managers, initializers and committers."""

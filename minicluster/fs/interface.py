@@ -1,0 +1,88 @@
+"""What a file system owes. Paths are absolute, keep their scheme, and are joined with "/"."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Entry(NamedTuple):
+    """For a link, `kind` and `size_bytes` are those of its target."""
+
+    path: str
+    kind: Literal["file", "folder", "other"]  # Other: a pipe, a device or a broken link.
+    size_bytes: int = 0
+    is_link: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class Block(NamedTuple):
+    """The hosts that hold a file's bytes from `offset` up to the next block."""
+
+    offset: int
+    hosts: tuple[str, ...]
+
+
+class FileSystem(ABC):
+    """Failures are raised as the matching OSError."""
+
+    @abstractmethod
+    def absolute(self, path: str) -> str:
+        """`path` as the user typed it, in the form that means the same in every process."""
+
+    @abstractmethod
+    def absolute_pattern(self, pattern: str) -> str:
+        """The same for a glob. What it adds is escaped."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None:
+        """None if there is nothing at `path`."""
+
+    @abstractmethod
+    def list(self, folder: str) -> Sequence[Entry]:
+        """In name order."""
+
+    @abstractmethod
+    def glob(self, pattern: str) -> Sequence[Entry]:
+        """In path order. `**` matches any depth."""
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """For reading. `seek` and `read` fetch only that range."""
+
+    @abstractmethod
+    def create(self, path: str) -> BinaryIO:
+        """For writing, in a folder that exists."""
+
+    @abstractmethod
+    def make_folder(self, path: str, *, parents: bool = False) -> None:
+        """Does nothing if it exists."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str) -> None:
+        """Atomic. A file may replace a file, but a folder never replaces one that has content."""
+
+    @abstractmethod
+    def remove(self, path: str) -> None:
+        """A file, or a folder with its content, if it is there. Links are not followed."""
+
+    def blocks(self, path: str) -> Sequence[Block]:
+        """Empty if the file is equally near to every node."""
+        return ()
+
+    def open_arrow(self, path: str) -> pa.NativeFile:
+        import pyarrow as pa
+
+        return pa.PythonFile(self.open(path), "r")
+
+    def create_arrow(self, path: str) -> pa.NativeFile:
+        import pyarrow as pa
+
+        return pa.PythonFile(self.create(path), "w")

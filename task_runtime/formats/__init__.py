@@ -1,0 +1,1 @@
+"""Readers and writers behind the built-in sources and sinks."""

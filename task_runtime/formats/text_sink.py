@@ -1,0 +1,51 @@
+"""Write records as lines of TAB-separated columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from minicluster.fs.outputs import Destination
+from task_runtime.formats.part import LineOutput
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BYTES = (bytes, bytearray)
+# An f-string gives the same text as `cell` for these.
+_SIMPLE = frozenset((str, int, float))
+
+
+def cell(value: Any) -> str:
+    """The text of one value. Bytes come out of the final encoding as they went in."""
+    return value.decode(errors="surrogateescape") if isinstance(value, _BYTES) else str(value)
+
+
+def _line(values: Iterable[Any]) -> str:
+    return "\t".join([cell(value) for value in values if value is not None])
+
+
+class TextOutput(LineOutput):
+    def __init__(self, destination: Destination, compression: str | None) -> None:
+        super().__init__(destination, "", compression)
+
+    def write(self, key: Any, value: Any = None) -> None:
+        lines = self._lines
+        if type(value) in _SIMPLE and type(key) in _SIMPLE:
+            lines.append(f"{key}\t{value}")
+        elif value is None and type(key) is str:
+            lines.append(key)
+        else:
+            lines.append(_line((key, value)))
+        if len(lines) >= self._line_limit:
+            self._flush()
+
+    def write_row(self, row: Mapping[str, Any]) -> None:
+        self.write(_line(row.values()))
+
+    def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
+        from task_runtime.formats import cells
+
+        self._flush()
+        for piece in cells.pieces(batch):
+            self._write_bytes(cells.tab_separated(piece), piece.num_rows)
