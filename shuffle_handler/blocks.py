@@ -84,29 +84,31 @@ def size_of(header: bytes | bytearray, room: int) -> int:
     raise Damaged("a block's header is corrupt")
 
 
-def verify(view: memoryview, salt: int, offset: int) -> list[list[int]]:
+def verify(view: memoryview, salt: int, offset: int, runs: list[list[int]]) -> None:
     """Check the whole blocks in `view`, which were at `offset` in their file.
 
-    Returns [partition, bytes, records] for each partition among them, in order.
+    Tallies in `runs` [partition, bytes, bytes uncompressed, records] for each partition.
     """
-    runs: list[list[int]] = []
     at, end = 0, len(view)
     while at < end:
         if end - at < HEADER_BYTES:
             raise Damaged(f"the block at byte {offset + at} is cut short")
-        seal, size, partition, records, _, _, _ = _HEADER.unpack_from(view, at)
+        seal, size, partition, records, count, _, codec_id = _HEADER.unpack_from(view, at)
         if (
             not HEADER_BYTES <= size <= end - at
             or xxh3_64_intdigest(view[at + 8 : at + size]) ^ salt ^ (offset + at) != seal
         ):
             raise Damaged(f"the block at byte {offset + at} fails its checksum")
+        raw_size = size
+        if codec_id:
+            lengths = struct.unpack_from(f"<{count}Q", view, at + HEADER_BYTES)
+            raw_size = HEADER_BYTES + 8 * count + _padded_sum(lengths)
         if runs and runs[-1][0] == partition:
-            runs[-1][1] += size
-            runs[-1][2] += records
+            run = runs[-1]
+            run[1:] = run[1] + size, run[2] + raw_size, run[3] + records
         else:
-            runs.append([partition, size, records])
+            runs.append([partition, size, raw_size, records])
         at += size
-    return runs
 
 
 def decode(view: memoryview, at: int = 0) -> tuple[Block, int]:
@@ -117,7 +119,7 @@ def decode(view: memoryview, at: int = 0) -> tuple[Block, int]:
     at += HEADER_BYTES + 8 * count
     if codec_id:
         packed = view[at + 8 : at + 8 + SEAL.unpack_from(view, at)[0]]
-        body_bytes = sum((length + 7) & ~7 for length in lengths)
+        body_bytes = _padded_sum(lengths)
         view = memoryview(_codec(_CODECS[codec_id]).decompress(packed, body_bytes)).cast("B")
         at = 0
     buffers = []
@@ -125,6 +127,10 @@ def decode(view: memoryview, at: int = 0) -> tuple[Block, int]:
         buffers.append(view[at : at + length])
         at += (length + 7) & ~7
     return Block(buffers, records, partition), following
+
+
+def _padded_sum(lengths: Sequence[int]) -> int:
+    return sum((length + 7) & ~7 for length in lengths)
 
 
 def _codec(name: str | None) -> Any:

@@ -25,7 +25,6 @@ class BlockFile:
     """A finished file. If it has no blocks, nothing is at `path`."""
 
     path: str
-    salt: int
     index: Index
     partition_bytes: list[int]  # Before compression.
     records: int
@@ -45,7 +44,7 @@ class BlockFile:
             return
         with open(self.path, "rb", buffering=0) as file:
             try:
-                yield from read_blocks(file.fileno(), self.salt, offset, length)
+                yield from read_blocks(file.fileno(), self.index.salt, offset, length)
             except Damaged as error:
                 raise Damaged(f"{self.path} is damaged: {error}.") from None
 
@@ -105,9 +104,9 @@ class BlockWriter:
             self._flush()
         self._close()
         offsets = list(accumulate(self._stored_bytes, initial=0))
-        index = Index(offsets, self._fence_offsets, self._fences)
+        index = Index(self._salt, offsets, self._fence_offsets, self._fences)
         digest = xxh3_128_digest(self._checksums)
-        return BlockFile(self._path, self._salt, index, self._raw_bytes, self._records, digest)
+        return BlockFile(self._path, index, self._raw_bytes, self._records, digest)
 
     def abort(self) -> None:
         self._close()
@@ -174,6 +173,6 @@ def read_frames(fd: int, offset: int, length: int) -> Iterator[memoryview]:
 
 def read_blocks(fd: int, salt: int, offset: int, length: int) -> Iterator[Block]:
     for view in read_frames(fd, offset, length):
-        blocks.verify(view, salt, offset)
+        blocks.verify(view, salt, offset, [])
         offset += len(view)
         yield blocks.decode(view)[0]

@@ -1,7 +1,7 @@
 """Find a range of partitions, or of keys, in a data file.
 
-    magic, checksum | partition count, fence count | partition offsets | fenced blocks' offsets
-    | fence lengths | fences
+    magic, checksum | salt, partition count, fence count | partition offsets
+    | fenced blocks' offsets | fence lengths | fences
 
 An index never changes once published, so it can be cached by its path.
 """
@@ -9,6 +9,7 @@ An index never changes once published, so it can be cached by its path.
 from __future__ import annotations
 
 import struct
+import threading
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from shuffle_handler.blocks import Damaged
 
 _MAGIC = b"MCSHIX01"  # The last two bytes are the version of both files' format.
 _HEADER = struct.Struct("<8sQ")
-_COUNTS = struct.Struct("<QQ")
+_COUNTS = struct.Struct("<QQQ")
 _OBJECT_BYTES = 64  # Roughly what Python adds to each thing that it keeps.
 
 
@@ -33,6 +34,7 @@ class KeyRange(NamedTuple):
 
 
 class Index(NamedTuple):
+    salt: int  # Random. It ties together a data file, its index and the output's payload.
     offsets: Sequence[int]  # Where each partition starts, and then the file's size.
     fence_offsets: Sequence[int]
     fences: Sequence[bytes]
@@ -57,7 +59,7 @@ class Index(NamedTuple):
 
     def to_bytes(self) -> bytes:
         numbers = [*self.offsets, *self.fence_offsets, *map(len, self.fences)]
-        counts = _COUNTS.pack(len(self.offsets) - 1, len(self.fences))
+        counts = _COUNTS.pack(self.salt, len(self.offsets) - 1, len(self.fences))
         body = b"".join([counts, array("Q", numbers), *self.fences])
         return _HEADER.pack(_MAGIC, xxh3_64_intdigest(body)) + body
 
@@ -69,7 +71,7 @@ class Index(NamedTuple):
             xxh3_64_intdigest(body),
         ):
             raise Damaged("its index fails its checksum")
-        partitions, fenced = _COUNTS.unpack_from(body)
+        salt, partitions, fenced = _COUNTS.unpack_from(body)
         fences_at = _COUNTS.size + 8 * (partitions + 1 + 2 * fenced)
         if fences_at > len(body):
             raise Damaged("its index is cut short")
@@ -77,7 +79,7 @@ class Index(NamedTuple):
         lengths_at = partitions + 1 + fenced
         ends = pairwise(accumulate(numbers[lengths_at:], initial=fences_at))
         fences = [bytes(body[start:end]) for start, end in ends]
-        return cls(numbers[: partitions + 1], numbers[partitions + 1 : lengths_at], fences)
+        return cls(salt, numbers[: partitions + 1], numbers[partitions + 1 : lengths_at], fences)
 
     @property
     def memory_bytes(self) -> int:
@@ -86,15 +88,17 @@ class Index(NamedTuple):
 
 
 class IndexCache(dict[str, Index]):
-    """Indexes by path. The oldest go first, since old outputs have been read. For one thread."""
+    """Indexes by path. The oldest go first, since old outputs have been read."""
 
     def __init__(self, limit_bytes: int) -> None:
         self._room = limit_bytes
+        self._lock = threading.Lock()
 
     def keep(self, path: str, index: Index) -> Index:
-        if path not in self:
-            self[path] = index
-            self._room -= index.memory_bytes
+        with self._lock:
+            if path not in self:
+                self[path] = index
+                self._room -= index.memory_bytes
             while self._room < 0:
                 self._room += self.pop(next(iter(self))).memory_bytes
         return index

@@ -17,7 +17,8 @@ from shuffle_handler.index import KeyRange
 
 SERVICE = "shuffle"
 DATA, INDEX = ".data", ".index"
-ENTRY = struct.Struct("<qQ")  # The bytes' offset in the data file, or FAILED; their length.
+# The index's salt; the bytes' offset in the data file, or FAILED; their length.
+ENTRY = struct.Struct("<QqQ")
 FAILED = -1
 _OUTPUT_ID = re.compile(r"[0-9]{1,10}(?:_[0-9]{1,10}){4}")
 _MAX_OUTPUTS = int(shuffle.OUTPUTS_PER_REQUEST.maximum or 0)

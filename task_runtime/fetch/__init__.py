@@ -6,7 +6,17 @@ A producer fills `new_writer(...)` and calls `publish`. A consumer iterates over
 from shuffle_handler.blocks import Block
 from shuffle_handler.files import BlockFile, BlockWriter
 from shuffle_handler.index import KeyRange
+from task_runtime.fetch.fetcher import Fetcher
 from task_runtime.fetch.publishing import new_writer, publish
 from task_runtime.fetch.store import Segment
 
-__all__ = ["Block", "BlockFile", "BlockWriter", "KeyRange", "Segment", "new_writer", "publish"]
+__all__ = [
+    "Block",
+    "BlockFile",
+    "BlockWriter",
+    "Fetcher",
+    "KeyRange",
+    "Segment",
+    "new_writer",
+    "publish",
+]

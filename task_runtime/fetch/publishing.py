@@ -76,7 +76,7 @@ def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -
     empty = sum(1 << partition for partition, size in enumerate(sizes) if not size)
     bitmap = empty.to_bytes((empty.bit_length() + 7) // 8, "little")
     url = container.services.get(protocol.SERVICE, "")
-    location = Location(file.salt, file.size_bytes, task.dag, name, url, bitmap, note)
+    location = Location(file.index.salt, file.size_bytes, task.dag, name, url, bitmap, note)
     raw_bytes = sum(sizes)
     ctx.counters.add("OUTPUT_BYTES_WITH_OVERHEAD", raw_bytes)
     ctx.counters.add("OUTPUT_BYTES_PHYSICAL", file.size_bytes)

@@ -30,6 +30,7 @@ class Segment(NamedTuple):
     partition: int
     note: bytes  # What the producer gave to `publish`.
     size_bytes: int  # As stored, so perhaps compressed.
+    raw_bytes: int
     records: int
     in_memory: bool  # If not, each block is read from disk when its turn comes.
     blocks: Callable[[], Iterator[Block]]  # May be called again, until the fetcher is closed.
@@ -56,11 +57,13 @@ class Store:
     def hold(self, origin: Origin, view: memoryview) -> list[Segment]:
         """Keep `view` in memory."""
         source, note, salt, offset = origin
+        runs: list[list[int]] = []
+        blocks.verify(view, salt, offset, runs)
         segments = []
         at = 0
-        for partition, size, records in blocks.verify(view, salt, offset):
+        for partition, size, raw_size, records in runs:
             read = partial(_decode_all, view, at, at + size)
-            segments.append(Segment(source, partition, note, size, records, True, read))
+            segments.append(Segment(source, partition, note, size, raw_size, records, True, read))
             at += size
         self.room -= at
         return segments
@@ -103,13 +106,8 @@ class Store:
         offset = origin.offset
         for view in frames:
             self._keep_alive()
-            [run] = blocks.verify(view, origin.salt, offset)
+            blocks.verify(view, origin.salt, offset, runs)
             offset += len(view)
-            if runs and runs[-1][0] == run[0]:
-                runs[-1][1] += run[1]
-                runs[-1][2] += run[2]
-            else:
-                runs.append(run)
         return runs
 
     def close(self) -> None:
@@ -156,10 +154,10 @@ def _on_disk(
     origin: Origin, runs: list[list[int]], at: int, read: Callable[[int, int], Iterator[Block]]
 ) -> list[Segment]:
     segments = []
-    for partition, size, records in runs:
+    for partition, size, raw_size, records in runs:
         reader = partial(read, at, size)
         segments.append(
-            Segment(origin.source, partition, origin.note, size, records, False, reader)
+            Segment(origin.source, partition, origin.note, size, raw_size, records, False, reader)
         )
         at += size
     return segments

@@ -21,6 +21,12 @@ OUTPUTS_PER_REQUEST = Key(
     minimum=1,
     maximum=10_000,
 )
+PARALLEL_COPIES = Key(
+    "tez.runtime.shuffle.parallel.copies",
+    20,
+    "How many nodes an input may have requests out to at once.",
+    minimum=1,
+)
 CONNECT_TIMEOUT_MS = Key(
     "tez.runtime.shuffle.connect.timeout",
     3000,
