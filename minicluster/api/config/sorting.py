@@ -1,1 +1,17 @@
-"""Config keys of sorting, combining, spilling and merging."""
+"""Config keys of sorting, combining and merging."""
+
+from minicluster.api.config.key import Key
+
+SORT_MB = Key(
+    "tez.runtime.io.sort.mb",
+    100,
+    "Records that an edge's output holds before it spills, if its container has the room.",
+    minimum=1,
+)
+SORT_FACTOR = Key("tez.runtime.io.sort.factor", 100, "Sorted runs merged at once.", minimum=2)
+COMBINE_MIN_SPILLS = Key(
+    "tez.runtime.combine.min.spills",
+    3,
+    "With this many sorted runs, an output merges them and runs its combiner again.",
+    minimum=1,
+)

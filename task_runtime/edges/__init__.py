@@ -1,0 +1,1 @@
+"""The built-in inputs and outputs of edges."""

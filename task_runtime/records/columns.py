@@ -1,0 +1,180 @@
+"""Python values to an Arrow column and back, with every value and type unchanged.
+
+Two struct types are ours: one holds pickles, and one the items of tuples of equal length.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import pickle
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from operator import itemgetter
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pyarrow as pa
+
+from task_runtime.records import arrays
+from task_runtime.records.arrays import Vector
+from task_runtime.records.pickling import Pickled
+
+PICKLED = pa.struct([("minicluster.pickle", pa.large_binary())])
+# Instances of exactly these cannot change, and plain pickle can write them.
+SCALARS = frozenset({type(None), bool, int, float, str, bytes, Decimal, dt.date, dt.timedelta})
+
+_TUPLE_ITEM = "minicluster.item."
+_STRUCT = PICKLED.id
+_NONE = type(None)
+_EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
+_SMALL_OFFSETS_LIMIT = 2**30
+
+
+def is_pickled(kind: pa.DataType) -> bool:
+    return bool(kind.id == _STRUCT and kind == PICKLED)
+
+
+def is_tuple(kind: pa.DataType) -> bool:
+    return bool(kind.id == _STRUCT and kind.num_fields and kind[0].name == _TUPLE_ITEM + "0")
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether a column of this type means to others what it means to us."""
+    return not (is_pickled(kind) or is_tuple(kind))
+
+
+def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
+    return pa.StructArray.from_arrays(items, [f"{_TUPLE_ITEM}{i}" for i in range(len(items))])
+
+
+def pickled_column(values: Sequence[Any]) -> pa.Array:
+    pickles = [
+        value
+        if (kind := type(value)) is Pickled
+        else pickle.dumps(value, 5)
+        if kind in SCALARS
+        else cloudpickle.dumps(value, 5)
+        for value in values
+    ]
+    return pa.StructArray.from_arrays([arrays.from_bytes(pickles)], fields=list(PICKLED))
+
+
+def to_column(values: Sequence[Any]) -> pa.Array:
+    """A typed column if one holds these values exactly, else a column of their pickles."""
+    kinds = set(map(type, values))
+    if kinds <= {_NONE}:
+        return pa.nulls(len(values))
+    if len(kinds - {_NONE}) == 1:
+        (kind,) = kinds - {_NONE}
+        column = _typed_column(kind, values, nullable=_NONE in kinds)
+        if column is not None:
+            return column
+    return pickled_column(values)
+
+
+def to_values(column: pa.Array) -> list[Any]:
+    """The values of any column, ours or a user's."""
+    kind = column.type
+    values: list[Any]
+    if kind.id in arrays.NUMBER_DTYPES and not column.null_count:
+        values = arrays.fixed_values(column).tolist()
+    elif kind.id in arrays.OFFSET_DTYPES:
+        values = column.to_numpy(zero_copy_only=False).tolist()
+    elif is_pickled(kind):
+        values = list(map(pickle.loads, to_values(column.field(0))))
+    elif is_tuple(kind):
+        values = list(zip(*map(to_values, column.flatten()), strict=True))
+    else:
+        values = column.to_pylist()
+    return values
+
+
+def inferred_column(values: Sequence[Any]) -> pa.Array | None:
+    """The column that Arrow infers, if it gives every value back as it was."""
+    try:
+        column = pa.array(values)
+        exact = all(map(_identical, column.to_pylist(), values))
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return None
+    return column if exact else None
+
+
+def _identical(copy: Any, original: Any) -> bool:
+    # Equality would overlook a type, a time zone, or the zeros that end a Decimal.
+    return repr(copy) == repr(original)
+
+
+def _typed_column(kind: type, values: Sequence[Any], nullable: bool) -> pa.Array | None:
+    if kind is tuple:
+        return None if nullable else _tuples(values)
+    if kind in (dt.datetime, dt.time, dt.timedelta):
+        return _times(kind, values)
+    if kind is Decimal:
+        return _decimals(values)
+    if kind not in _BUILDERS:
+        return None
+    build, filler = _BUILDERS[kind]
+    valid = None
+    if nullable:
+        valid = np.array([value is not None for value in values])
+        values = [filler if value is None else value for value in values]
+    try:
+        return build(values, valid)
+    except (OverflowError, UnicodeEncodeError):  # A long integer, or a lone surrogate.
+        return None
+
+
+def _tuples(values: Sequence[Any]) -> pa.Array | None:
+    lengths = set(map(len, values))
+    if len(lengths) > 1 or not values[0]:
+        return None
+    return tuple_column([to_column(list(map(itemgetter(i), values))) for i in range(*lengths)])
+
+
+def _times(kind: type, values: Sequence[Any]) -> pa.Array | None:
+    if kind is dt.datetime and not any(v.tzinfo or v.fold for v in values if v is not None):
+        return pa.array(values, pa.timestamp("us"))
+    return inferred_column(values)
+
+
+def _decimals(values: Sequence[Any]) -> pa.Array | None:
+    column = inferred_column(values)
+    if column is None or not pa.types.is_decimal128(column.type):
+        return column
+    # One precision for all, so that batches of small and of large numbers have one type.
+    return column.view(pa.decimal128(38, column.type.scale))
+
+
+def _strings(values: Sequence[str], valid: Vector | None) -> pa.Array:
+    text = "".join(values)
+    kind = pa.string() if len(text) < _SMALL_OFFSETS_LIMIT // 4 else pa.large_string()
+    if not text.isascii():
+        return arrays.from_bytes(list(map(str.encode, values)), kind, valid)
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    return arrays.from_lengths(kind, lengths, text.encode(), valid)
+
+
+def _binaries(values: Sequence[bytes], valid: Vector | None) -> pa.Array:
+    small = sum(map(len, values)) < _SMALL_OFFSETS_LIMIT
+    return arrays.from_bytes(values, pa.binary() if small else pa.large_binary(), valid)
+
+
+def _dates(values: Sequence[dt.date], valid: Vector | None) -> pa.Array:
+    days = np.fromiter(map(dt.date.toordinal, values), np.int32, len(values)) - _EPOCH_DAY
+    return arrays.from_numbers(days, valid, pa.date32())
+
+
+def _numbers(dtype: Any) -> Callable[[Sequence[Any], Vector | None], pa.Array]:
+    return lambda values, valid: arrays.from_numbers(np.fromiter(values, dtype, len(values)), valid)
+
+
+# How to build a column of each type, and what to put in the slots of nulls.
+_BUILDERS: dict[type, tuple[Callable[[Sequence[Any], Vector | None], pa.Array], Any]] = {
+    bool: (lambda values, valid: arrays.from_booleans(np.array(values), valid), False),
+    int: (_numbers(np.int64), 0),
+    float: (_numbers(np.float64), 0.0),
+    str: (_strings, ""),
+    bytes: (_binaries, b""),
+    dt.date: (_dates, dt.date(1970, 1, 1)),
+}

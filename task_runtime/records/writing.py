@@ -1,0 +1,151 @@
+"""The base of outputs that work on batches: it gathers pairs and dict rows into them."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from minicluster.api.ports import Output
+from task_runtime.records.columns import SCALARS, to_column
+from task_runtime.records.pickling import Pickled, RecordPickler
+
+PAIR_COLUMNS = ("key", "value")
+
+# Waiting rows are weighed in units of 256 bytes. A small row counts as one.
+_UNIT_BITS = 8
+_SHORT = 1 << _UNIT_BITS
+_WAITING_UNITS = 8192
+_FIXED_SIZE = (SCALARS - {str, bytes}) | {dt.datetime, dt.time}
+
+
+class BatchingOutput(Output):
+    """Gives all that is written to `accept`, in order, as it was at the moment of writing.
+
+    A subclass calls `super().__init__()`, and `flush()` when it closes.
+    """
+
+    def __init__(self) -> None:
+        self._keys: list[Any] = []
+        self._values: list[Any] = []
+        self._rows: list[list[Any]] = []
+        self._row_names: tuple[str, ...] = ()
+        self._room = _WAITING_UNITS
+        self._pickler: RecordPickler | None = None
+
+    def accept(self, batch: pa.RecordBatch, pairs: bool) -> None:
+        """Take the next batch. With `pairs`, it was written as such and has PAIR_COLUMNS.
+
+        Columns made from rows may be of our own types, and their types may differ from batch to
+        batch: see `columns`. A user's batch may be empty, or huge. It may also share memory with
+        a NumPy array that changes later, so what is kept past this call must be copied.
+        """
+        raise NotImplementedError
+
+    def write(self, key: Any, value: Any = None) -> None:
+        # This runs once per record: the common types are settled without a call.
+        if type(key) is str:
+            if len(key) > _SHORT:
+                self._room -= len(key) >> _UNIT_BITS
+        elif type(key) is not int:
+            key = self._snapshot_key(key)
+        if type(value) is not int and value is not None:
+            value = self._snapshot(value)
+        self._keys.append(key)
+        self._values.append(value)
+        self._room -= 1
+        if self._room <= 0:
+            self.flush()
+
+    def write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        if isinstance(pairs, Mapping):
+            raise TypeError("write_all takes (key, value) pairs. For a dict, pass its .items().")
+        write = self.write
+        for key, value in pairs:
+            write(key, value)
+
+    def write_row(self, row: Mapping[str, Any]) -> None:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise TypeError(f"write_row takes a dict, not {type(row).__name__}.")
+        names = tuple(row)
+        if names != self._row_names or self._keys or not names:
+            if not names or not all(isinstance(name, str) for name in names):
+                raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
+            self.flush()
+            self._row_names = names
+        snapshot = self._snapshot
+        self._rows.append([v if type(v) is int else snapshot(v) for v in row.values()])
+        self._room -= 1 + (len(names) >> 2)
+        if self._room <= 0:
+            self.flush()
+
+    def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
+        if isinstance(batch, pa.RecordBatch):
+            batches = [batch]
+        elif isinstance(batch, pa.Table):
+            # An empty table still has a schema to tell.
+            batches = batch.to_batches() or [empty_batch(batch.schema)]
+        else:
+            raise TypeError(
+                f"write_batch takes a pyarrow RecordBatch or Table, not {type(batch).__name__}."
+            )
+        self.flush()
+        for part in batches:
+            self.accept(part, False)
+
+    def flush(self) -> None:
+        """Pass on the waiting rows. Dict rows are older: `write_row` flushes waiting pairs."""
+        self._room = _WAITING_UNITS
+        if self._rows:
+            rows, self._rows = self._rows, []
+            columns = [to_column(cells) for cells in zip(*rows, strict=True)]
+            self.accept(pa.RecordBatch.from_arrays(columns, self._row_names), False)
+        if self._keys:
+            columns = [to_column(self._keys), to_column(self._values)]
+            self._keys, self._values = [], []
+            self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
+
+    def _new_pickler(self) -> RecordPickler:
+        return RecordPickler()
+
+    def _snapshot(self, value: Any) -> Any:
+        """`value`, or its pickle if it could change."""
+        kind = type(value)
+        if kind in _FIXED_SIZE:
+            return value
+        if kind is not str and kind is not bytes:
+            if self._pickler is None:
+                self._pickler = self._new_pickler()
+            value = self._pickler.snapshot(value)
+        self._room -= len(value) >> _UNIT_BITS
+        return value
+
+    def _snapshot_key(self, key: Any) -> Any:
+        """Tuples of scalars stay as they are, to become typed columns."""
+        if type(key) is tuple and self._weigh_tuple(key):
+            return key
+        snapshot = self._snapshot(key)
+        if type(snapshot) is Pickled:
+            self._check_key(key)
+        return snapshot
+
+    def _check_key(self, key: Any) -> None:
+        """Called for a key that is not made of scalars. May raise to refuse it."""
+
+    def _weigh_tuple(self, items: tuple[Any, ...]) -> bool:
+        """Count its size. False if something in it could change."""
+        self._room -= len(items) >> 2
+        for item in items:
+            kind = type(item)
+            if kind is str or kind is bytes:
+                if len(item) > _SHORT:
+                    self._room -= len(item) >> _UNIT_BITS
+            elif kind not in _FIXED_SIZE and not (kind is tuple and self._weigh_tuple(item)):
+                return False
+        return True
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)

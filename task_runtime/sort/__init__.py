@@ -1,0 +1,1 @@
+"""Ordering, hashing, combining and merging of records, on Arrow and NumPy kernels."""
