@@ -37,7 +37,9 @@ class ClusterAddress:
 def read_address(run: Run) -> ClusterAddress | None:
     """None unless the cluster has come up and is still alive."""
     try:
-        return ClusterAddress(**json.loads(run.address_file.read_text())) if run.is_alive() else None
+        return (
+            ClusterAddress(**json.loads(run.address_file.read_text())) if run.is_alive() else None
+        )
     except FileNotFoundError:
         return None
 

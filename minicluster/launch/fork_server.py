@@ -1,0 +1,151 @@
+"""The parent of a node's containers: it forks them, watches their memory and reports their ends.
+
+It talks to its node manager in pickles over a socket pair that only those two hold, and ends,
+with all its descendants, when that closes.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import selectors
+import signal
+import socket
+import struct
+import time
+from functools import partial
+from typing import NamedTuple
+
+from minicluster.api.config import Config, cluster
+from minicluster.launch import container, processes, system
+
+HEADER = struct.Struct("!Q")
+_MAX_ORDER_BYTES = 2**17
+
+
+class Kill(NamedTuple):
+    container: str
+
+
+class Started(NamedTuple):
+    container: str
+    pid: int
+
+
+class NotStarted(NamedTuple):
+    container: str
+    error: str
+
+
+class Exited(NamedTuple):
+    container: str
+    code: int
+    excess_use_bytes: int  # What it used, if it was killed for that.
+
+
+def frame(message: container.Launch | Kill | Started | NotStarted | Exited) -> bytes:
+    body = pickle.dumps(message)
+    return HEADER.pack(len(body)) + body
+
+
+def order(supervisor: socket.socket, modules: list[str]) -> socket.socket:
+    """Ask for a fork server that has these modules. The link to it can be written to at once."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        names = "\n".join(modules).encode()[:_MAX_ORDER_BYTES]
+        socket.send_fds(supervisor, [names], [theirs.fileno()])
+    return ours
+
+
+def receive_order(node_manager: socket.socket) -> tuple[list[str], socket.socket]:
+    names, descriptors, _, _ = socket.recv_fds(node_manager, _MAX_ORDER_BYTES, 1)
+    return names.decode(errors="replace").split(), socket.socket(fileno=descriptors[0])
+
+
+class _Container(NamedTuple):
+    id: str
+    limit_bytes: int
+
+
+class ForkServer:
+    def __init__(self, link: socket.socket, conf: Config) -> None:
+        self._link = link
+        self._checks_memory = conf[cluster.MEMORY_CHECK]
+        self._check_interval_s = conf[cluster.MEMORY_CHECK_INTERVAL_MS] / 1000
+        self._containers: dict[int, _Container] = {}
+        self._excess_use_bytes: dict[int, int] = {}
+
+    def run(self) -> None:
+        self._children = processes.Children()
+        try:
+            self._serve()
+        except (EOFError, ConnectionError):
+            pass  # The node manager is gone, or has a newer fork server.
+        finally:
+            self._children.kill_all()
+
+    def _serve(self) -> None:
+        selector = selectors.DefaultSelector()
+        selector.register(self._link, selectors.EVENT_READ, self._obey)
+        selector.register(self._children, selectors.EVENT_READ, self._reap)
+        next_check = time.monotonic() + self._check_interval_s
+        while not self._children.asked_to_end:
+            checking = self._checks_memory and self._containers
+            for key, _ in selector.select(next_check - time.monotonic() if checking else None):
+                key.data()
+            if time.monotonic() >= next_check:
+                if checking:
+                    self._check_memory()
+                next_check = time.monotonic() + self._check_interval_s
+
+    def _receive(self, size: int) -> bytes:
+        received = bytearray()
+        while len(received) < size:
+            if not (part := self._link.recv(size - len(received))):
+                raise EOFError
+            received += part
+        return bytes(received)
+
+    def _obey(self) -> None:
+        (size,) = HEADER.unpack(self._receive(HEADER.size))
+        request = pickle.loads(self._receive(size))
+        if isinstance(request, Kill):
+            for pid, running in self._containers.items():
+                if running.id == request.container:
+                    os.kill(pid, signal.SIGKILL)
+        else:
+            self._link.sendall(frame(self._launch(request)))
+
+    def _launch(self, launch: container.Launch) -> Started | NotStarted:
+        context = launch.context
+        try:
+            pid = processes.fork("mc-container", partial(container.enter, launch))
+        except OSError as error:
+            return NotStarted(context.id, str(error))
+        self._containers[pid] = _Container(context.id, context.memory_mb * 2**20)
+        return Started(context.id, pid)
+
+    def _reap(self) -> None:
+        exits = [
+            Exited(self._containers.pop(pid).id, code, self._excess_use_bytes.pop(pid, 0))
+            for pid, code in self._children.reap().items()
+            if pid in self._containers
+        ]
+        if exits:
+            # A container is reported gone only when everything that it started is.
+            self._children.kill_all(spare=self._containers)
+            self._link.sendall(b"".join(map(frame, exits)))
+
+    def _check_memory(self) -> None:
+        families = self._children.descendants.by_child()
+        for pid, (_, limit_bytes) in self._containers.items():
+            family = families.get(pid, ())
+            if system.resident_bytes(family) <= limit_bytes:
+                continue
+            if system.private_bytes(family) <= limit_bytes:
+                continue
+            # Once more, since a child that came or went during a reading is counted twice.
+            used_bytes = system.private_bytes(self._children.descendants.by_child().get(pid, ()))
+            if used_bytes > limit_bytes:
+                self._excess_use_bytes[pid] = used_bytes
+                os.kill(pid, signal.SIGKILL)

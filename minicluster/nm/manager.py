@@ -1,0 +1,170 @@
+"""A node manager: one stream to the resource manager, whose orders it carries out."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Coroutine
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import grpc
+
+from minicluster.api.config import Config, cluster
+from minicluster.api.hosting import ContainerContext, HostedApplication
+from minicluster.launch.layout import remove_tree
+from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES
+from minicluster.nm.containers import Container
+from minicluster.nm.forking import ForkServers
+from minicluster.nm.localizer import Localizer
+from minicluster.nm.services import HostedService
+from minicluster.rpc import channels
+from minicluster.rpc import resource_manager_pb2 as pb
+from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
+
+log = logging.getLogger(__name__)
+
+
+class NodeSpec(NamedTuple):
+    id: str
+    rack: str
+    folder: Path
+    conf: Config
+    resource_manager: str
+    token: str
+    supervisor: socket.socket  # Takes orders for fork servers.
+    starter: socket.socket  # Waits for a line that says this node is up.
+
+
+def main(spec: NodeSpec) -> None:
+    asyncio.run(NodeManager(spec).run())
+
+
+class NodeManager:
+    def __init__(self, spec: NodeSpec) -> None:
+        self._spec = spec
+        self._applications: dict[str, HostedApplication] = {}
+        self._containers: dict[str, Container] = {}
+        self._services = {
+            name: HostedService(target, spec.id, spec.conf, self._applications.get)
+            for name, target in AUXILIARY_SERVICES.items()
+        }
+        self._urls = {name: service.url for name, service in self._services.items()}
+        cache_bytes = spec.conf[cluster.RESOURCE_CACHE_MB] * 2**20
+        self._localizer = Localizer(spec.folder / "cache", cache_bytes)
+        self._fork_servers = ForkServers(
+            spec.supervisor, lambda: self._die("its fork server ended")
+        )
+        self._outbox: asyncio.Queue[pb.FromNode] = asyncio.Queue()
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def run(self) -> None:
+        spec = self._spec
+        channel = grpc.aio.insecure_channel(
+            channels.target(spec.resource_manager), options=channels.CHANNEL_OPTIONS
+        )
+        stream = ResourceManagerStub(channel).Track(
+            self._reports(), metadata=channels.bearer(spec.token)
+        )
+        try:
+            await stream.read()
+            await self._come_up()
+            while (orders := await stream.read()) is not grpc.aio.EOF:
+                self._obey(orders)
+        except grpc.RpcError as error:
+            log.error("%s", error)
+        self._die("it lost the resource manager")
+
+    async def _reports(self) -> AsyncIterator[pb.FromNode]:
+        spec = self._spec
+        capacity = pb.Resources(
+            memory_mb=spec.conf[cluster.NODE_MEMORY_MB], vcores=spec.conf[cluster.NODE_VCORES]
+        )
+        yield pb.FromNode(
+            register=pb.NodeReport(
+                id=spec.id, rack=spec.rack, pid=os.getpid(), capacity=capacity, services=self._urls
+            )
+        )
+        while True:
+            yield await self._outbox.get()
+
+    async def _come_up(self) -> None:
+        spec = self._spec
+        spec.folder.mkdir()
+        for service in self._services.values():
+            self._in_background(service.run())
+        await self._fork_servers.having(COMMON_MODULES)
+        node = {"id": spec.id, "rack": spec.rack, "pid": os.getpid(), "services": self._urls}
+        with spec.starter:
+            spec.starter.sendall(json.dumps(node).encode() + b"\n")
+
+    def _obey(self, orders: pb.ToNode) -> None:
+        for start in orders.starts:
+            self._start(start)
+        for container_id in orders.stops:
+            if container := self._containers.get(container_id):
+                container.stop()
+        for app_id in orders.ended_applications:
+            self._applications.pop(app_id, None)
+            self._in_background(self._clear(app_id))
+
+    def _start(self, start: pb.StartContainer) -> None:
+        local_dir = str(self._application_dir(start.application))
+        self._applications[start.application] = HostedApplication(local_dir, start.app_secret)
+        context = ContainerContext(
+            id=start.container,
+            app_id=start.application,
+            epoch=start.epoch,
+            node=self._spec.id,
+            memory_mb=start.resources.memory_mb,
+            vcores=start.resources.vcores,
+            work_dir=str(self._spec.folder / start.container / "work"),
+            local_dir=local_dir,
+            staging_dir=start.staging_dir,
+            history_dir=start.history_dir,
+            resource_manager=self._spec.resource_manager,
+            services=self._urls,
+            app_secret=start.app_secret,
+            payload=start.spec.payload,
+        )
+        self._containers[context.id] = Container(context, start.spec)
+        self._in_background(self._run_container(context.id, list(start.spec.services)))
+
+    async def _run_container(self, container_id: str, services: list[str]) -> None:
+        def on_start(pid: int) -> None:
+            started = pb.ContainerStart(container=container_id, pid=pid)
+            self._outbox.put_nowait(pb.FromNode(starts=[started]))
+
+        for name in self._services.keys() & services:
+            self._services[name].want()
+        container = self._containers[container_id]
+        end = await container.run(self._localizer, self._fork_servers, on_start)
+        del self._containers[container_id]
+        await asyncio.to_thread(remove_tree, container.folder)
+        self._outbox.put_nowait(pb.FromNode(exits=[end]))
+
+    def _application_dir(self, app_id: str) -> Path:
+        return self._spec.folder / app_id
+
+    async def _clear(self, app_id: str) -> None:
+        await asyncio.to_thread(remove_tree, self._application_dir(app_id))
+        self._outbox.put_nowait(pb.FromNode(cleared_applications=[app_id]))
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_done)
+
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            # A lost node is handled everywhere. One that half works would hang its jobs.
+            log.error("Unexpected error", exc_info=error)
+            self._die("of the error above")
+
+    def _die(self, why: str) -> NoReturn:
+        log.error("%s stops because %s.", self._spec.id, why)
+        os._exit(1)

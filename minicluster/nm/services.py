@@ -1,0 +1,38 @@
+"""Host an auxiliary service: listen from the start, but import and run it only when wanted."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from minicluster.api.config import Config
+from minicluster.api.hosting import AuxiliaryService, HostedApplication, ServiceContext
+from minicluster.api.loading import load
+
+
+class HostedService:
+    def __init__(
+        self,
+        target: str,
+        node: str,
+        conf: Config,
+        application: Callable[[str], HostedApplication | None],
+    ) -> None:
+        listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+        listener.setblocking(False)
+        self.url = "http://{}:{}".format(*listener.getsockname())
+        self._target = target
+        self._context = ServiceContext(node, conf, listener, application)
+        self._wanted = asyncio.Event()
+
+    def want(self) -> None:
+        self._wanted.set()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._context.listener, self.want)
+        await self._wanted.wait()
+        loop.remove_reader(self._context.listener)
+        serve: AuxiliaryService = await asyncio.to_thread(load, self._target)
+        await serve(self._context)

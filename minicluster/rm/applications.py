@@ -1,0 +1,294 @@
+"""The life of applications and their containers. Synchronous: all I/O is the `Shell`'s.
+
+An application ends in three steps: its containers are stopped, its nodes remove its files, and
+the shell clears its staging folder. Only then is its final state shown.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from minicluster.api.errors import Unschedulable
+from minicluster.rm.scheduler import Placement, Scheduler, Size
+from minicluster.rpc import resource_manager_pb2 as pb
+
+Report = pb.ApplicationReport
+FINAL_STATES = (Report.SUCCEEDED, Report.FAILED, Report.KILLED)
+
+
+@dataclass(eq=False)
+class Application:
+    spec: pb.ApplicationSpec
+    report: pb.ApplicationReport
+    secret: str = field(repr=False)
+    ending: pb.Finish | None = None
+    failures: list[str] = field(default_factory=list)
+    containers: dict[str, _Container] = field(default_factory=dict)
+    containers_made: int = 0  # In this epoch.
+    nodes_with_files: set[str] = field(default_factory=set)
+    clearing: bool = False
+    headroom: pb.Headroom = field(default_factory=pb.Headroom)
+
+    @property
+    def id(self) -> str:
+        return self.report.id
+
+
+@dataclass(eq=False)
+class _Container:
+    id: str
+    app: Application
+    epoch: int
+    placement: Placement
+    launched: bool = False
+
+
+class Shell(Protocol):
+    def tell_node(self, node: str, message: pb.ToNode) -> None: ...
+
+    def tell_master(self, app: Application, message: pb.ToMaster) -> None: ...
+
+    def dismiss_master(self, app: Application) -> None:
+        """Its epoch is over: drop what it has not been told."""
+
+    def show(self, report: pb.ApplicationReport) -> None:
+        """The report may have changed."""
+
+    def conclude(self, app: Application) -> None:
+        """Clear its staging folder, and show its `ending`. Nothing more is said of it."""
+
+
+def size_of(resources: pb.Resources) -> Size:
+    """Every task container takes something, or a node could be given any number of them."""
+    return Size(max(1, resources.memory_mb), max(1, resources.vcores))
+
+
+def _resources(size: Size) -> pb.Resources:
+    return pb.Resources(memory_mb=size.memory_mb, vcores=size.vcores)
+
+
+class Applications:
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+        self._scheduler = Scheduler()
+        self._nodes: dict[str, pb.NodeReport] = {}
+        self._containers: dict[str, _Container] = {}
+        self._news: defaultdict[Application, pb.ToMaster] = defaultdict(pb.ToMaster)
+        self.live: dict[str, Application] = {}
+
+    def node_reports(self) -> list[pb.NodeReport]:
+        return [self._node_report(node) for node in self._nodes]
+
+    def _node_report(self, node_id: str) -> pb.NodeReport:
+        node, report = self._scheduler.nodes[node_id], self._nodes[node_id]
+        report.state = pb.NodeReport.RUNNING if node.running else pb.NodeReport.LOST
+        report.used.CopyFrom(_resources(node.capacity.plus(node.free, -1)))
+        report.containers = node.containers
+        return report
+
+    def node_joined(self, report: pb.NodeReport) -> None:
+        self._nodes[report.id] = report
+        self._scheduler.add_node(report.id, size_of(report.capacity))
+        self._announce(report.id)
+        self._settle()
+
+    def node_lost(self, node: str) -> None:
+        self._scheduler.lose_node(node)
+        self._announce(node)
+        for container in [c for c in self._containers.values() if c.placement.node == node]:
+            why = f"Container {container.id} was lost with {node}, whose node manager ended."
+            reason = pb.ContainerExit.NODE_LOST
+            self._exited(pb.ContainerExit(container=container.id, reason=reason, diagnostics=why))
+        for app in self.live.values():
+            app.nodes_with_files.discard(node)
+        self._settle()
+
+    def _announce(self, node: str) -> None:
+        for app in self.live.values():
+            if app.report.master_address:
+                self._news[app].nodes.append(self._node_report(node))
+
+    def node_said(self, node: str, message: pb.FromNode) -> None:
+        for start in message.starts:
+            container = self._containers[start.container]
+            if container.id == container.app.report.master_container:
+                container.app.report.master_pid = start.pid
+        for end in message.exits:
+            self._exited(end)
+        for app_id in message.cleared_applications:
+            self.live[app_id].nodes_with_files.discard(node)
+        self._settle()
+
+    def check(self, spec: pb.ApplicationSpec) -> None:
+        """Raises Unschedulable."""
+        self._scheduler.check_application(*_needs(spec))
+
+    def submit(self, app: Application) -> None:
+        self.live[app.id] = app
+        self._scheduler.add_application(app.id, *_needs(app.spec))
+        self._begin_epoch(app)
+        self._settle()
+
+    def kill(self, app: Application, diagnostics: str) -> None:
+        self._end(app, pb.Finish(state=Report.KILLED, diagnostics=diagnostics))
+        self._settle()
+
+    def master_said(self, app: Application, message: pb.FromMaster) -> None:
+        """From the master of the current epoch."""
+        if app.ending is not None:
+            return
+        if message.register_address:
+            app.report.master_address = message.register_address
+            self._news[app].nodes.extend(self.node_reports())
+        for ask in message.asks:
+            self._ask(app, ask)
+        for ask_id in message.cancelled_asks:
+            self._scheduler.cancel(app.id, ask_id)
+        for launch in message.launches:
+            container = app.containers.get(launch.container)
+            if container and not container.launched:
+                self._launch(container, launch.spec)
+        for container_id in message.releases:
+            if container := app.containers.get(container_id):
+                self._stop(container)
+        if message.HasField("finish"):
+            if message.finish.state not in FINAL_STATES:
+                message.finish.state = Report.FAILED
+            self._end(app, message.finish)
+        self._settle()
+
+    def _ask(self, app: Application, ask: pb.Ask) -> None:
+        size, preferred = size_of(ask.resources), tuple(ask.preferred_nodes)
+        try:
+            self._scheduler.ask(app.id, ask.id, size, ask.priority, preferred, ask.avoided_nodes)
+        except Unschedulable as refusal:
+            self._news[app].refusals.add(ask=ask.id, diagnostics=str(refusal))
+
+    def _begin_epoch(self, app: Application) -> None:
+        report = app.report
+        report.epoch += 1
+        report.master_address = report.master_node = report.master_container = ""
+        report.master_pid = app.containers_made = 0
+        app.headroom = pb.Headroom()
+        self._stop_all(app)
+        self._scheduler.ask_for_master(app.id)
+
+    def _end(self, app: Application, ending: pb.Finish) -> None:
+        if app.ending is None:
+            app.ending = ending
+            self._stop_all(app)
+
+    def _stop_all(self, app: Application) -> None:
+        self._scheduler.withdraw(app.id)
+        for container in list(app.containers.values()):
+            self._stop(container)
+        self._news.pop(app, None)
+        self._shell.dismiss_master(app)
+
+    def _stop(self, container: _Container) -> None:
+        if not container.launched:
+            why = f"Container {container.id} was released before it was launched."
+            reason = pb.ContainerExit.STOPPED
+            self._exited(pb.ContainerExit(container=container.id, reason=reason, diagnostics=why))
+        elif self._scheduler.nodes[container.placement.node].running:
+            self._shell.tell_node(container.placement.node, pb.ToNode(stops=[container.id]))
+
+    def _launch(self, container: _Container, spec: pb.LaunchSpec) -> None:
+        app, node = container.app, container.placement.node
+        container.launched = True
+        app.nodes_with_files.add(node)
+        start = pb.StartContainer(
+            container=container.id,
+            application=app.id,
+            epoch=container.epoch,
+            resources=_resources(container.placement.size),
+            spec=spec,
+            app_secret=app.secret,
+            staging_dir=app.report.staging_dir,
+            history_dir=app.report.history_dir,
+        )
+        self._shell.tell_node(node, pb.ToNode(starts=[start]))
+
+    def _exited(self, end: pb.ContainerExit) -> None:
+        if (container := self._containers.pop(end.container, None)) is None:
+            return
+        app = container.app
+        del app.containers[container.id]
+        self._scheduler.release(container.placement)
+        if app.ending is not None or container.epoch != app.report.epoch:
+            return
+        if container.id != app.report.master_container:
+            self._news[app].exits.append(end)
+            return
+        if end.reason != pb.ContainerExit.NODE_LOST:  # That is not the master's fault.
+            app.failures.append(end.diagnostics)
+        if (count := len(app.failures)) < max(1, app.spec.max_attempts):
+            self._begin_epoch(app)
+        else:
+            times = "" if count == 1 else f" {count} times"
+            why = f"The application master failed{times}. {end.diagnostics}"
+            self._end(app, pb.Finish(state=Report.FAILED, diagnostics=why))
+
+    def _allocate(self, placement: Placement) -> None:
+        app = self.live[placement.app]
+        report = app.report
+        app.containers_made += 1
+        prefix = app.id.replace("application", "container")
+        container_id = f"{prefix}_{report.epoch:02}_{app.containers_made:06}"
+        container = _Container(container_id, app, report.epoch, placement)
+        self._containers[container_id] = app.containers[container_id] = container
+        if placement.ask is None:
+            report.master_container, report.master_node = container_id, placement.node
+            self._launch(container, app.spec.master)
+        else:
+            self._news[app].allocations.add(
+                ask=placement.ask,
+                container=container_id,
+                node=placement.node,
+                resources=_resources(placement.size),
+            )
+
+    def _settle(self) -> None:
+        """Draw the consequences of whatever has just changed, and tell those concerned."""
+        for placement in self._scheduler.schedule():
+            self._allocate(placement)
+        for app in list(self.live.values()):
+            if app.ending is None:
+                self._update(app)
+            elif not app.containers:
+                self._clear(app)
+        while self._news:
+            self._shell.tell_master(*self._news.popitem())
+
+    def _update(self, app: Application) -> None:
+        report = app.report
+        reason = self._scheduler.waiting_reason(app.id)
+        if report.master_address:
+            contended = self._scheduler.is_contended(app.id)
+            headroom = pb.Headroom(contended=contended, waiting_reason=reason, blocked=bool(reason))
+            if headroom != app.headroom:
+                app.headroom = headroom
+                self._news[app].headroom.CopyFrom(headroom)
+        is_running = report.master_address and report.master_pid
+        report.state = Report.RUNNING if is_running else Report.ACCEPTED
+        used = self._scheduler.used_by(app.id)
+        report.used.CopyFrom(_resources(used))
+        # While some task runs, asks that queue behind it are no news.
+        report.diagnostics = "" if used.vcores else reason
+        self._shell.show(report)
+
+    def _clear(self, app: Application) -> None:
+        if not app.clearing:
+            app.clearing = True
+            for node in app.nodes_with_files:
+                self._shell.tell_node(node, pb.ToNode(ended_applications=[app.id]))
+        if not app.nodes_with_files:
+            self._scheduler.remove_application(app.id)
+            del self.live[app.id]
+            self._shell.conclude(app)
+
+
+def _needs(spec: pb.ApplicationSpec) -> tuple[int, Size]:
+    return size_of(spec.master_resources).memory_mb, size_of(spec.task_resources)
