@@ -57,9 +57,10 @@ class MiniCluster:
 
     def client(self, conf: Mapping[str, Any] | None = None) -> Client:
         """A new client, which is closed with the cluster if not before."""
+        address = self.address
         from minicluster.client import Client
 
-        client = Client.at(self.address, conf)
+        client = Client.at(address, conf)
         self._to_close.callback(client.close)
         return client
 

@@ -32,7 +32,8 @@ class ApplicationRecord:
 
     def write(self) -> None:
         fields = asdict(self) | {"version": _VERSION}
-        write_atomically(Path(fields.pop("history_dir"), _RECORD), json.dumps(fields))
+        del fields["history_dir"]  # The folder may be moved.
+        write_atomically(Path(self.history_dir, _RECORD), json.dumps(fields))
 
     def ended(self, state: str, diagnostics: str) -> ApplicationRecord:
         size = tree_bytes(Path(self.history_dir))

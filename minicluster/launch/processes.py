@@ -28,8 +28,6 @@ def fork(
     parent = os.getpid()
     # The collector would otherwise write to, and so copy, every page of inherited objects.
     gc.freeze()
-    if pid := os.fork():
-        return pid
 
     def child() -> None:
         signal.set_wakeup_fd(-1)
@@ -44,7 +42,7 @@ def fork(
                     os.close(descriptor)
         main()
 
-    run_and_exit(child)
+    return os.fork() or run_and_exit(child)
 
 
 def run_and_exit(main: Callable[[], object]) -> NoReturn:
