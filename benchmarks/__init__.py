@@ -1,0 +1,1 @@
+"""Timings of minicluster, alone or beside other engines. Run `python -m benchmarks --help`."""

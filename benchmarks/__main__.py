@@ -1,0 +1,135 @@
+"""The command line of the benchmarks."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import pkgutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from benchmarks import groups, report
+from benchmarks.engines import OURS, Alone, Peers, run_ours
+from benchmarks.model import Benchmark, BenchmarkFailed, Figures
+
+_PEERS = ("spark", "dask", "ray")
+_TABLE_WIDTH = 120
+
+
+def _select(only: Sequence[str]) -> list[tuple[str, Benchmark]]:
+    """Benchmarks, each with the name of its group's module."""
+    found = [
+        (module.name, benchmark)
+        for module in pkgutil.iter_modules(groups.__path__, f"{groups.__name__}.")
+        for benchmark in importlib.import_module(module.name).BENCHMARKS
+    ]
+    names = [{group.rpartition(".")[2], benchmark.name} for group, benchmark in found]
+    wanted = {name.strip() for given in only for name in given.split(",")}
+    known = set().union(*names)
+    if unknown := wanted - known:
+        choices = ", ".join(sorted(known))
+        raise click.UsageError(f"There is no benchmark {min(unknown)!r}. Choose from {choices}.")
+    return [entry for entry, own in zip(found, names, strict=True) if not only or own & wanted]
+
+
+def _measure(
+    group: str, benchmark: Benchmark, setting: Alone | Peers, peers: Sequence[str], pairs: int
+) -> tuple[list[report.Row], list[str]]:
+    """The rows of one benchmark, and its failures. An engine that fails is not run again."""
+    figures: dict[str, list[Figures]] = {engine: [] for engine in (OURS, *peers)}
+    failures = []
+    for turn in range(pairs):
+        # Whoever runs after another inherits its warm or dirty caches, so the order alternates.
+        for engine in list(figures)[:: -1 if turn % 2 else 1]:
+            try:
+                if engine != OURS and isinstance(setting, Peers):
+                    run = setting.run(engine, benchmark)
+                else:
+                    run = run_ours(group, benchmark, setting)
+            except BenchmarkFailed as error:
+                failures.append(f"{benchmark.name} on {engine}: {error}")
+                del figures[engine]
+            else:
+                figures[engine].append(run)
+                shown = ", ".join(f"{name} {value:.4g}" for name, value in run.items())
+                click.echo(f"{benchmark.name} on {engine}: {shown}", err=True)
+    return report.summarize(benchmark, figures), failures
+
+
+@click.command()
+@click.option("--only", multiple=True, metavar="NAME,...", help="Benchmarks or groups to run.")
+@click.option(
+    "--peers",
+    "peers_home",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder with peers.py: use its data and verifier, and run its engines too.",
+)
+@click.option(
+    "--peer",
+    "peers",
+    multiple=True,
+    type=click.Choice([*_PEERS, "none"]),
+    help="An engine to compare with; may be repeated.  [default: all]",
+)
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="Where to keep the inputs between runs.  [default: a temporary folder]",
+)
+@click.option(
+    "--scale",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Size of the inputs; 1 sorts 1 GB.  [default: 1 with --peers, else 0.1]",
+)
+@click.option(
+    "--pairs", type=click.IntRange(min=1), default=3, show_default=True, help="Runs per engine."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print every run's figures as JSON.")
+def main(
+    only: Sequence[str],
+    peers_home: Path | None,
+    peers: Sequence[str],
+    data: Path | None,
+    scale: float | None,
+    pairs: int,
+    as_json: bool,
+) -> None:
+    """Time minicluster on two nodes of one vcore, each run in a fresh process.
+
+    Every answer is checked. A ratio above 1 means that minicluster is ahead.
+    """
+    if peers and not peers_home:
+        raise click.UsageError("--peer needs --peers, the folder that holds peers.py.")
+    if peers_home and not (peers_home / "peers.py").is_file():
+        raise click.UsageError(f"There is no peers.py in {peers_home}.")
+    peers = [peer for peer in _PEERS if peer in peers or (peers_home and not peers)]
+    rows, failures = [], []
+    with tempfile.TemporaryDirectory(prefix="minicluster-data-") as temporary:
+        data = data or Path(temporary)
+        for group, benchmark in _select(only):
+            setting: Alone | Peers = Alone(data, scale or (1 if peers_home else 0.1))
+            if peers_home and benchmark.has_peers:
+                setting = Peers(peers_home, data, setting.scale)
+            try:
+                setting.prepare(benchmark)
+            except BenchmarkFailed as error:
+                raise click.ClickException(str(error)) from None
+            rivals = peers if benchmark.has_peers else []
+            measured, failed = _measure(group, benchmark, setting, rivals, pairs)
+            rows += measured
+            failures += failed
+    if as_json:
+        results = [row._asdict() for row in rows]
+        click.echo(json.dumps({"results": results, "failures": failures}, indent=2))
+    else:
+        Console(width=_TABLE_WIDTH).print(report.table(rows, peers))
+    if failures:
+        raise click.ClickException("\n".join(failures))
+
+
+if __name__ == "__main__":
+    main()
