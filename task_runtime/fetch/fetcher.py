@@ -26,6 +26,8 @@ from task_runtime.fetch.wants import Try, Wants
 
 _KEEP_ALIVE_SECONDS = 0.5
 _WRONG_INDEX = "its index belongs to another output"
+_TO_MEMORY, _TO_DISK = "SHUFFLE_BYTES_TO_MEM", "SHUFFLE_BYTES_TO_DISK"
+_DIRECT = "SHUFFLE_BYTES_DISK_DIRECT"
 _Tally = defaultdict[str, int]  # Counters, added to the task's once for each round.
 
 
@@ -99,12 +101,15 @@ class Fetcher:
         now = time.monotonic()
         soonest = min((t.not_before for t in self._wants.tries.values()), default=float("inf"))
         self._listen(max(0, min(soonest - now, _KEEP_ALIVE_SECONDS)))
+        if not self._wants.tries:
+            return
         tally: _Tally = defaultdict(int)
         try:
             self._fetch(*self._due(tally), tally)
         except WriteFailed as error:
             raise error.__cause__ or error from None
         finally:
+            tally["SHUFFLE_BYTES"] = tally[_TO_MEMORY] + tally[_TO_DISK] + tally[_DIRECT]
             for name, count in tally.items():
                 self._ctx.counters.add(name, count)
 
@@ -119,7 +124,7 @@ class Fetcher:
         remote: dict[tuple[str, range], list[Try]] = {}
         for due in [t for t in self._wants.tries.values() if t.not_before <= now]:
             if not due.location.has_blocks(due.want.partitions):
-                self._meet(due, (), tally, "")
+                self._meet(due, (), tally, _DIRECT)
             elif not has_service or due.output.node == own_node:
                 local.append(due)
             elif not (self._is_copied(due) and self._read_copy(due, tally)):
@@ -172,7 +177,7 @@ class Fetcher:
         except (Damaged, OSError) as error:
             self._fail(due, lookup.damage(error), tally, damaged=True)
         else:
-            self._meet(due, segments, tally, "SHUFFLE_BYTES_DISK_DIRECT")
+            self._meet(due, segments, tally, _DIRECT)
 
     def _receive(self, exchange: Exchange, batch: list[Try], tally: _Tally) -> None:
         for due, (salt, offset, length) in zip(batch, exchange.receive(), strict=True):
@@ -186,14 +191,14 @@ class Fetcher:
                 tally["SHUFFLE_BYTES_HTTP"] += length
                 if self._is_copied(due):
                     self._write_copy(due, origin, exchange.frames(length))
-                    if not self._read_copy(due, tally, "SHUFFLE_BYTES_TO_DISK"):
+                    if not self._read_copy(due, tally, _TO_DISK):
                         due.back_off(time.monotonic())
                 elif length <= self._store.room:
                     segments = self._store.hold(origin, exchange.take(length))
-                    self._meet(due, segments, tally, "SHUFFLE_BYTES_TO_MEM")
+                    self._meet(due, segments, tally, _TO_MEMORY)
                 else:
                     segments = self._store.spool(origin, exchange.frames(length))
-                    self._meet(due, segments, tally, "SHUFFLE_BYTES_TO_DISK")
+                    self._meet(due, segments, tally, _TO_DISK)
             except Damaged as error:
                 self._fail(due, str(error), tally, damaged=True)
                 exchange.skip_until(end)
@@ -221,9 +226,7 @@ class Fetcher:
         finally:
             os.close(fd)
 
-    def _read_copy(
-        self, due: Try, tally: _Tally, counter: str = "SHUFFLE_BYTES_DISK_DIRECT"
-    ) -> bool:
+    def _read_copy(self, due: Try, tally: _Tally, counter: str = _DIRECT) -> bool:
         location, path = due.location, self._copy_path(due)
         origin = Origin(due.want.source, location.note, location.salt, 0)
         try:
@@ -237,10 +240,10 @@ class Fetcher:
 
     def _meet(self, due: Try, segments: Sequence[Segment], tally: _Tally, counter: str) -> None:
         self._wants.meet(due, segments)
-        tally["NUM_SHUFFLED_INPUTS"] += len(segments)
-        tally["NUM_SKIPPED_INPUTS"] += len(due.want.partitions) - len(segments)
+        if skipped := len(due.want.partitions) - len(segments):
+            tally["NUM_SKIPPED_INPUTS"] += skipped
         for segment in segments:
-            tally["SHUFFLE_BYTES"] += segment.size_bytes
+            tally["NUM_SHUFFLED_INPUTS"] += 1
             tally["SHUFFLE_BYTES_DECOMPRESSED"] += segment.raw_bytes
             tally[counter] += segment.size_bytes
 

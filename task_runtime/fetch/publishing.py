@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import shutil
@@ -37,16 +38,17 @@ class Location(NamedTuple):
         header = _PAYLOAD.pack(self.salt, self.size_bytes, self.dag, *lengths)
         return b"".join([header, name, url, self.empty, self.note])
 
-    @classmethod
-    def from_payload(cls, payload: bytes) -> Location:
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)  # Each consumer in a container is told the same payloads.
+    def from_payload(payload: bytes) -> Location:
         if not payload:
-            return cls(0, 0, 0, "", "", b"", b"")
+            return Location(0, 0, 0, "", "", b"", b"")
         salt, size, dag, id_bytes, url_bytes, bitmap_bytes = _PAYLOAD.unpack_from(payload)
         url_at = _PAYLOAD.size + id_bytes
         bitmap_at = url_at + url_bytes
         note_at = bitmap_at + bitmap_bytes
         name, url = payload[_PAYLOAD.size : url_at].decode(), payload[url_at:bitmap_at].decode()
-        return cls(salt, size, dag, name, url, payload[bitmap_at:note_at], payload[note_at:])
+        return Location(salt, size, dag, name, url, payload[bitmap_at:note_at], payload[note_at:])
 
     def has_blocks(self, partitions: range) -> bool:
         if not self.size_bytes or not self.empty:

@@ -19,7 +19,7 @@ from shuffle_handler.blocks import Block, Damaged
 _MAP_FROM_BYTES = 2 << 20
 # Producers' files that are read in place stay open. Beyond this many, they are copied.
 _MAX_OPEN_FILES = 64
-# Below this, copying a local range costs less than it does to hold its file open.
+# From here on, reading a local range twice, to verify and to deliver, costs less than keeping it.
 _IN_PLACE_FROM_BYTES = 256 * 1024
 
 
@@ -83,13 +83,17 @@ class Store:
     def take_file(
         self, origin: Origin, path: str, length: int, on_damage: Callable[[Damaged], Exception]
     ) -> list[Segment]:
-        """Keep a range of a file on this node. `on_damage` is for harm done to it later."""
+        """Keep a range of a file on this node. `on_damage` is for harm done to it later.
+
+        It is read, not mapped: touching the map of a truncated file kills the process.
+        """
         fd = os.open(path, os.O_RDONLY)
         try:
-            if length <= self.room:
-                return self.hold(origin, _load(fd, origin.offset, length))
+            is_copied = length < _IN_PLACE_FROM_BYTES or self._open_files >= _MAX_OPEN_FILES
+            if is_copied and length <= self.room:
+                return self.hold(origin, memoryview(files.read_exactly(fd, origin.offset, length)))
             frames = files.read_frames(fd, origin.offset, length)
-            if length < _IN_PLACE_FROM_BYTES or self._open_files >= _MAX_OPEN_FILES:
+            if is_copied:
                 return self.spool(origin, frames)
             runs = self.verify(origin, frames)
             kept = os.dup(fd)
@@ -135,19 +139,6 @@ def allocate(length: int) -> memoryview:
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memoryview(memory)
-
-
-def _load(fd: int, offset: int, length: int) -> memoryview:
-    """Read, not mapped: touching the map of a file that was truncated kills the process."""
-    if length < _MAP_FROM_BYTES:
-        return memoryview(files.read_exactly(fd, offset, length))
-    view = allocate(length)
-    at = 0
-    while at < length:
-        if not (count := os.preadv(fd, [view[at:]], offset + at)):
-            raise Damaged(f"its data file ends before byte {offset + length}")
-        at += count
-    return view
 
 
 def _on_disk(
