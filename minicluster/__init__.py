@@ -1,1 +1,146 @@
-"""A Tez-on-YARN-shaped cluster of real processes on one machine."""
+"""A Tez-on-YARN-shaped cluster of real processes on one machine.
+
+Each public name is imported when it is first used.
+"""
+
+# Not from `typing`, which takes longer to import than the rest of this file.
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from minicluster.api.config import Config
+    from minicluster.api.connectors import (
+        CommitContext,
+        InitializerContext,
+        InputInitializer,
+        OutputCommitter,
+        Sink,
+        Source,
+        Split,
+        SubmitContext,
+        TaskOutput,
+    )
+    from minicluster.api.counters import Counters
+    from minicluster.api.dag import DAG, Edge, Vertex, VertexGroup
+    from minicluster.api.edges import (
+        Broadcast,
+        CustomEdge,
+        EdgeKind,
+        OneToOne,
+        RangePartitioner,
+        ScatterGather,
+    )
+    from minicluster.api.errors import (
+        ClusterUnreachable,
+        DAGFailed,
+        FatalError,
+        InputNotFound,
+        InvalidConfig,
+        InvalidDAG,
+        MiniClusterError,
+        OutputExists,
+        Refused,
+        Unschedulable,
+    )
+    from minicluster.api.managers import EdgeManager, EdgeShape, VertexManager, VertexManagerContext
+    from minicluster.api.ports import Input, Output, OutputReport, Read
+    from minicluster.api.processor import Context, Processor
+    from minicluster.api.sinks import CollectSink, ParquetSink, TextSink
+    from minicluster.api.sources import ListSource, ParquetSource, TextSource
+    from minicluster.client.client import Client
+    from minicluster.client.handle import DAGHandle
+    from minicluster.client.result import Result
+    from minicluster.journal.history import Attempt, DAGStatus
+    from minicluster.launch.cluster import MiniCluster
+
+__version__ = "0.1.0"
+__all__ = [
+    "DAG",
+    "Attempt",
+    "Broadcast",
+    "Client",
+    "ClusterUnreachable",
+    "CollectSink",
+    "CommitContext",
+    "Config",
+    "Context",
+    "Counters",
+    "CustomEdge",
+    "DAGFailed",
+    "DAGHandle",
+    "DAGStatus",
+    "Edge",
+    "EdgeKind",
+    "EdgeManager",
+    "EdgeShape",
+    "FatalError",
+    "InitializerContext",
+    "Input",
+    "InputInitializer",
+    "InputNotFound",
+    "InvalidConfig",
+    "InvalidDAG",
+    "ListSource",
+    "MiniCluster",
+    "MiniClusterError",
+    "OneToOne",
+    "Output",
+    "OutputCommitter",
+    "OutputExists",
+    "OutputReport",
+    "ParquetSink",
+    "ParquetSource",
+    "Processor",
+    "RangePartitioner",
+    "Read",
+    "Refused",
+    "Result",
+    "ScatterGather",
+    "Sink",
+    "Source",
+    "Split",
+    "SubmitContext",
+    "TaskOutput",
+    "TextSink",
+    "TextSource",
+    "Unschedulable",
+    "Vertex",
+    "VertexGroup",
+    "VertexManager",
+    "VertexManagerContext",
+]
+
+_EXPORTS = {
+    "api.config": "Config",
+    "api.connectors": "CommitContext InitializerContext InputInitializer OutputCommitter Sink "
+    "Source Split SubmitContext TaskOutput",
+    "api.counters": "Counters",
+    "api.dag": "DAG Edge Vertex VertexGroup",
+    "api.edges": "Broadcast CustomEdge EdgeKind OneToOne RangePartitioner ScatterGather",
+    "api.errors": "ClusterUnreachable DAGFailed FatalError InputNotFound InvalidConfig "
+    "InvalidDAG MiniClusterError OutputExists Refused Unschedulable",
+    "api.managers": "EdgeManager EdgeShape VertexManager VertexManagerContext",
+    "api.ports": "Input Output OutputReport Read",
+    "api.processor": "Context Processor",
+    "api.sinks": "CollectSink ParquetSink TextSink",
+    "api.sources": "ListSource ParquetSource TextSource",
+    "client.client": "Client",
+    "client.handle": "DAGHandle",
+    "client.result": "Result",
+    "journal.history": "Attempt DAGStatus",
+    "launch.cluster": "MiniCluster",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # A type checker would take any name for an export.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names.split():
+                value = getattr(__import__(f"minicluster.{module}", fromlist=[name]), name)
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module 'minicluster' has no attribute {name!r}")

@@ -1,0 +1,82 @@
+"""The `minicluster` command. Each group of commands is a module, imported when one is run."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+# Name, module and summary. `--help` shows these without importing the modules.
+_COMMANDS = {
+    "start": ("cluster", "Start a cluster."),
+    "status": ("cluster", "Show a cluster's nodes."),
+    "stop": ("cluster", "Stop a cluster and everything on it."),
+    "token": ("cluster", "Print a cluster's token."),
+    "submit": ("submit", "Run a job."),
+    "apps": ("applications", "List applications."),
+    "kill": ("applications", "Kill an application."),
+    "logs": ("applications", "Print an application's logs."),
+}
+
+FAILED = 1
+REFUSED = 2
+UNREACHABLE = 3
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        import warnings
+
+        from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Refused
+        from minicluster.cli.output import say
+
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except (MiniClusterError, OSError) as error:
+            say(f"Error: {error}")
+            if isinstance(error, Refused):
+                sys.exit(REFUSED)
+            sys.exit(UNREACHABLE if isinstance(error, ClusterUnreachable) else FAILED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 success, 1 the DAG failed, 2 refused, 3 cluster not reachable.",
+)
+@click.option("--name", metavar="NAME", help="The cluster to use. Each command takes this too.")
+@click.version_option(package_name="minicluster")
+@click.pass_context
+def _minicluster(ctx: click.Context, name: str | None) -> None:
+    """A Tez-on-YARN-shaped cluster of real processes on one machine.
+
+    State is kept under $MINICLUSTER_HOME, by default in your state directory.
+    """
+    if name is not None:
+        ctx.default_map = {command: {"name": name} for command in _COMMANDS}
+
+
+def main() -> None:
+    _minicluster(prog_name="minicluster")

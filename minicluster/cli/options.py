@@ -1,0 +1,27 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+import click
+
+DEFAULT_CLUSTER = "default"
+
+
+def _settings(ctx: click.Context, option: click.Parameter, given: list[str]) -> dict[str, str]:
+    for setting in given:
+        if "=" not in setting or setting.startswith("="):
+            raise click.BadParameter(f"{setting!r} is not of the form KEY=VALUE.")
+    return {key.strip(): value for key, _, value in (s.partition("=") for s in given)}
+
+
+name_option = click.option(
+    "--name", default=DEFAULT_CLUSTER, metavar="NAME", show_default=True, help="The cluster."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+conf_option = click.option(
+    "--conf",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_settings,
+    help="A config setting. May be repeated.",
+)

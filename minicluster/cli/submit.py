@@ -1,0 +1,205 @@
+"""submit: load a job, find it a cluster, run its DAGs and report."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import signal
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import minicluster as mc
+from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
+from minicluster.cli import progress
+from minicluster.cli.arguments import bind
+from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option, name_option
+from minicluster.cli.output import say, show, show_json, show_table
+from minicluster.cli.targets import example_names, load_target, users_code
+
+if TYPE_CHECKING:
+    from minicluster.launch.state import ClusterAddress
+
+
+@click.command(
+    "submit",
+    context_settings={"ignore_unknown_options": True},
+    epilog=f"Examples: {', '.join(example_names())}.",
+)
+@name_option
+@conf_option
+@click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
+@click.option("--detach", is_flag=True, help="Print the application's id, and leave it running.")
+@click.option("--counters", is_flag=True, help="Print all counters, not only the job's own.")
+@json_option
+@click.argument("target")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
+def submit_command(
+    name: str,
+    conf: dict[str, str],
+    ship: tuple[str, ...],
+    detach: bool,
+    counters: bool,
+    as_json: bool,
+    target: str,
+    args: tuple[str, ...],
+) -> None:
+    """Run the job TARGET: job.py[:function], module:function, or an example's name.
+
+    The function, by default `build`, gets the ARGs, converted by its annotations. It returns a
+    DAG, or yields several and is sent each result. With no cluster running, the job gets a
+    temporary one. Ctrl-C kills it.
+    """
+    if target.startswith("-"):
+        raise click.NoSuchOption(target)
+    mc.Config.check(conf)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    reports: list[dict[str, Any]] = []
+    with contextlib.ExitStack() as stack:
+        if as_json:
+            stack.callback(_show_reports, reports)
+            # The job's own prints would spoil the JSON.
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        job = _build(target, args)
+        if detach and not isinstance(job, mc.DAG):
+            raise mc.Refused(f"{target} yields its DAGs one by one, so it cannot be detached.")
+        address = stack.enter_context(_cluster(name, conf, temporary_allowed=not detach))
+        app_name = job.name if isinstance(job, mc.DAG) else target
+        client = stack.enter_context(mc.Client.at(address, conf, app_name=app_name))
+
+        def run(dag: mc.DAG) -> mc.Result:
+            began = time.monotonic()
+            handle = _submit(client, dag, ship)
+            try:
+                progress.follow(handle, handle.wait)
+            except KeyboardInterrupt:
+                say(f"Killed DAG {dag.name!r}.")
+                raise
+            result = handle.wait()
+            if as_json:
+                reports.append(_report(result))
+            if result.state != "SUCCEEDED":
+                raise mc.DAGFailed(result)
+            say(f"DAG {dag.name!r} SUCCEEDED in {time.monotonic() - began:.2f} s.")
+            if not as_json:
+                _show_result(dag, result, all_counters=counters, pairs=dag is job)
+            return result
+
+        try:
+            if not isinstance(job, mc.DAG):
+                _drive(job, target, run)
+            elif detach:
+                reports.append(_leave_running(client, _submit(client, job, ship), quiet=as_json))
+            else:
+                run(job)
+        except mc.DAGFailed as error:
+            failed = error.result
+            say(failed.diagnostics.rstrip())
+            say(f"\nDAG {failed.name!r} {failed.state}. Logs: minicluster logs {failed.app_id}")
+            raise click.exceptions.Exit(1) from None
+
+
+def _build(target: str, args: tuple[str, ...]) -> mc.DAG | Generator[Any, mc.Result, Any]:
+    function = load_target(target)
+    bound = bind(target, function, args)
+    with users_code(f"Building the DAG of {target}"):
+        job: mc.DAG | Generator[Any, mc.Result, Any] = function(*bound.args, **bound.kwargs)
+    if isinstance(job, mc.DAG):
+        job.verify()
+    elif not inspect.isgenerator(job):
+        raise mc.Refused(f"{target} returned {job!r}. It must return a DAG, or yield DAGs.")
+    return job
+
+
+@contextlib.contextmanager
+def _cluster(
+    name: str, conf: dict[str, str], *, temporary_allowed: bool
+) -> Iterator[ClusterAddress]:
+    from minicluster.launch.state import find_cluster, running_clusters
+
+    running = [address.name for address in running_clusters()]
+    maybe_mistyped = running and name != DEFAULT_CLUSTER
+    if name in running or maybe_mistyped or not temporary_allowed:
+        yield find_cluster(name)
+        return
+    say(f"No cluster named {name!r} is running, so this job gets a temporary one.")
+    with mc.MiniCluster(conf=conf) as cluster:
+        yield cluster.address
+
+
+def _submit(client: mc.Client, dag: mc.DAG, ship: tuple[str, ...]) -> mc.DAGHandle:
+    dag.ship(*ship)
+    # Users' sources and sinks resolve themselves here.
+    with users_code(f"Submitting DAG {dag.name!r}"):
+        handle = client.submit(dag)
+    say(f"Submitted DAG {dag.name!r} to {handle.app_id}.")
+    return handle
+
+
+def _drive(
+    job: Generator[Any, mc.Result, Any], target: str, run: Callable[[mc.DAG], mc.Result]
+) -> None:
+    """A DAG that fails raises DAGFailed at its `yield`, where the job may catch it."""
+    resume: Callable[[Any], Any] = job.send
+    news: Any = None
+    with contextlib.closing(job):
+        while True:
+            with users_code(f"The job {target}"):
+                try:
+                    dag = resume(news)
+                except StopIteration:
+                    return
+            if not isinstance(dag, mc.DAG):
+                raise mc.Refused(f"{target} yielded {dag!r}. It must yield DAGs.")
+            try:
+                resume, news = job.send, run(dag)
+            except mc.DAGFailed as error:
+                resume, news = job.throw, error
+
+
+def _leave_running(client: mc.Client, handle: mc.DAGHandle, *, quiet: bool) -> dict[str, Any]:
+    progress.follow(handle, handle.wait_accepted, bars=False)
+    status = handle.status()
+    client.detach()
+    if not quiet:
+        show(handle.app_id)
+    facts = {"state": status.state, "counters": {}, "diagnostics": status.diagnostics}
+    return {"app_id": handle.app_id, "name": handle.name, **facts}
+
+
+def _report(result: mc.Result) -> dict[str, Any]:
+    return {
+        "app_id": result.app_id,
+        "name": result.name,
+        "state": result.state,
+        "counters": dict(result.counters),
+        "diagnostics": result.diagnostics,
+    }
+
+
+def _show_reports(reports: list[dict[str, Any]]) -> None:
+    """The last DAG's report. A job of several also lists them all."""
+    if reports:
+        show_json(reports[-1] | ({"dags": reports} if len(reports) > 1 else {}))
+
+
+def _show_result(dag: mc.DAG, result: mc.Result, *, all_counters: bool, pairs: bool) -> None:
+    for owners in (dag.vertices, dag.groups):
+        for owner in owners.values():
+            for name, sink in owner.sinks.items():
+                if path := getattr(sink, "path", None):
+                    show(f"{name}: {path}")
+                elif pairs and isinstance(sink, mc.CollectSink):
+                    for key, value in result.collected(name, vertex=owner.name):
+                        show(str(key) if value is None else f"{key}\t{value}")
+    rows = [
+        (group, name, value)
+        for group, values in result.counters.items()
+        if all_counters or not group.startswith((TASK_COUNTER, DAG_COUNTER))
+        for name, value in values.items()
+    ]
+    if rows:
+        show_table(["GROUP", "COUNTER", "VALUE"], rows)

@@ -1,0 +1,1 @@
+"""Submitting DAGs and following them. `minicluster.Client` is the way in."""

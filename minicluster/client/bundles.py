@@ -1,0 +1,142 @@
+"""Pack files into the zips that nodes unpack. Equal content gives an equal zip, written once."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from minicluster.api.errors import InvalidDAG
+from minicluster.rpc.resource_manager_pb2 import LocalResource
+
+if TYPE_CHECKING:
+    import tarfile
+
+# File times are coarser than the clock: so soon after a change, another may leave them the same.
+_TIMESTAMP_GRAIN_NS = 20_000_000
+
+
+class File(NamedTuple):
+    """A file, or an empty folder, in one state."""
+
+    name: str  # In the zip.
+    path: str
+    size: int
+    mode: int
+    changed_ns: int
+
+    @classmethod
+    def at(cls, name: str, path: str) -> File:
+        status = os.stat(path)
+        return cls(name, path, status.st_size, status.st_mode, status.st_ctime_ns)
+
+    @property
+    def settled(self) -> bool:
+        """Whether a further change would show in this state."""
+        return time.time_ns() - self.changed_ns > _TIMESTAMP_GRAIN_NS
+
+
+def walk(
+    name: str,
+    folder: str,
+    wanted: Callable[[os.DirEntry[str]], bool] | None = None,
+    above: tuple[int, ...] = (),
+) -> Iterator[File]:
+    """What is under `folder`, as if the folder were called `name`. Links are followed."""
+    inode = os.stat(folder).st_ino
+    if inode in above and os.path.islink(folder):
+        return
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if entry.name != "__pycache__"]
+    if not entries:
+        yield File.at(name, folder)
+    for entry in filter(wanted, entries):
+        inner = os.path.join(name, entry.name)
+        if entry.is_dir():
+            yield from walk(inner, entry.path, wanted, (*above, inode))
+        elif entry.is_file():
+            yield File.at(inner, entry.path)
+
+
+class Bundles:
+    """The zips in one application's staging folder."""
+
+    def __init__(self, staging_dir: str) -> None:
+        self._staging_dir = staging_dir
+        self._written: dict[frozenset[File], tuple[str, str]] = {}
+
+    def resource(self, files: Iterable[File], use: LocalResource.Use) -> LocalResource:
+        key = frozenset(files)
+        written = self._written.get(key)
+        if written is None:
+            settled = all(file.settled for file in key)
+            written = self._write(key)
+            if settled:
+                self._written[key] = written
+        return LocalResource(path=written[0], digest=written[1], use=use)
+
+    def _write(self, files: Iterable[File]) -> tuple[str, str]:
+        import zipfile
+
+        unfinished = os.path.join(self._staging_dir, "bundle.new")
+        with open(unfinished, "w+b") as output:
+            with zipfile.ZipFile(output, "w") as archive:
+                for name, file in sorted({file.name: file for file in files}.items()):
+                    if stat.S_ISDIR(file.mode):
+                        archive.mkdir(name, 0o755)
+                        continue
+                    member = zipfile.ZipInfo(name)
+                    member.file_size = file.size
+                    mode = 0o755 if file.mode & stat.S_IXUSR else 0o644
+                    member.external_attr = (stat.S_IFREG | mode) << 16
+                    with open(file.path, "rb") as source, archive.open(member, "w") as target:
+                        shutil.copyfileobj(source, target)
+            output.seek(0)
+            digest = hashlib.file_digest(output, "sha256").hexdigest()
+        path = os.path.join(self._staging_dir, f"{digest}.zip")
+        os.replace(unfinished, path)
+        return path, digest
+
+    def unpacked(self, archive: str) -> str:
+        """A folder with the content of a zip or tar file."""
+        import tarfile
+        import zipfile
+
+        state = File.at("", archive)
+        version = repr(state).encode() if state.settled else os.urandom(16)
+        folder = os.path.join(self._staging_dir, f"unpacked-{hashlib.sha256(version).hexdigest()}")
+        if os.path.isdir(folder):
+            return folder
+        os.mkdir(folder)
+        try:
+            if archive.lower().endswith(".zip"):
+                with zipfile.ZipFile(archive) as zipped:
+                    for member in zipped.infolist():
+                        path = zipped.extract(member, folder)
+                        if member.external_attr >> 16 & stat.S_IXUSR:
+                            os.chmod(path, 0o755)
+            else:
+                with tarfile.open(archive) as tarred:
+                    _extract_files(tarred, folder)
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, KeyError, OSError) as error:
+            shutil.rmtree(folder)
+            raise InvalidDAG(f"Cannot unpack the shipped archive {archive}: {error}") from None
+        return folder
+
+
+def _extract_files(archive: tarfile.TarFile, folder: str) -> None:
+    """Links become copies, and nothing is written outside `folder`."""
+    for member in archive:
+        path = os.path.normpath(os.path.join(folder, member.name))
+        if os.path.commonpath([folder, path]) != folder:
+            raise OSError(f"its member {member.name!r} lies outside it")
+        source = archive.extractfile(member)
+        os.makedirs(os.path.dirname(path) if source else path, exist_ok=True)
+        if source:
+            with open(path, "wb") as target:
+                shutil.copyfileobj(source, target)
+            os.chmod(path, 0o644 | member.mode & 0o111)

@@ -1,0 +1,199 @@
+"""The client: it checks DAGs, starts applications for them, and hands out their results."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from minicluster.api.config import Config, master
+from minicluster.api.dag import DAG
+from minicluster.api.errors import ClusterUnreachable, DAGFailed, InvalidDAG, Refused
+from minicluster.client.backend import Backend
+from minicluster.client.handle import DAGHandle
+from minicluster.client.plan import Staging, compile_plan, task_size
+from minicluster.client.result import Result
+from minicluster.client.run import Run
+from minicluster.client.session import Session
+from minicluster.rpc.resource_manager_pb2 import Resources
+
+if TYPE_CHECKING:
+    from minicluster.launch.state import ClusterAddress
+
+# Each try needs a session to have ended just then, so more would mean a timeout of about zero.
+_MAX_SESSIONS_PER_DAG = 3
+
+
+class Client:
+    """Runs DAGs. It is synchronous, and any number of threads may share it.
+
+    It keeps one application master for all its DAGs, which run in the order submitted, unless
+    `tez.am.mode.session` is false. Use it in a `with`, or call `close`.
+    """
+
+    def __init__(self, backend: Backend, conf: Config, name: str | None = None) -> None:
+        """`name` is for its applications. Without one, a session's master starts right away."""
+        self.conf = backend.conf | conf
+        self._backend = backend
+        self._name = name
+        self._keeps_session = self.conf[master.SESSION]
+        self._lock = threading.RLock()
+        self._sessions: list[Session] = []
+        self._closed = False
+        if self._keeps_session and name is None:
+            try:
+                self._session("session", None)
+            except BaseException:
+                backend.close()
+                raise
+
+    @classmethod
+    def at(
+        cls,
+        address: ClusterAddress,
+        conf: Mapping[str, Any] | None = None,
+        *,
+        app_name: str | None = None,
+    ) -> Self:
+        """With an `app_name`, no application starts until there is a DAG for it."""
+        from minicluster.client.cluster_backend import ClusterBackend
+
+        checked = Config.check(conf)
+        return cls(ClusterBackend(address), checked, app_name)
+
+    @classmethod
+    def connect(cls, name: str = "default", conf: Mapping[str, Any] | None = None) -> Self:
+        """A client of the cluster that `minicluster start` started."""
+        from minicluster.launch.state import find_cluster
+
+        return cls.at(find_cluster(name), conf)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def run(self, dag: DAG, *, timeout: float | None = None) -> Result:
+        """Run a DAG to its end. Raises DAGFailed unless it succeeds.
+
+        After `timeout` seconds, or on Ctrl-C, the DAG is killed before the error is raised.
+        """
+        handle = self.submit(dag)
+        try:
+            result = handle.wait(timeout)
+        except BaseException:
+            handle.kill()
+            raise
+        if result.state != "SUCCEEDED":
+            raise DAGFailed(result)
+        return result
+
+    def submit(self, dag: DAG) -> DAGHandle:
+        """Start a DAG, or queue it behind earlier ones. Raises Refused if it cannot be run."""
+        if not isinstance(dag, DAG):
+            raise InvalidDAG(f"A client runs a DAG, not {dag!r}.")
+        run = Run(dag)
+        if not self._place(run):
+            raise ClusterUnreachable(
+                f"{_MAX_SESSIONS_PER_DAG} applications in a row ended before they could take DAG "
+                f"{dag.name!r}. See `minicluster apps`, and {master.SESSION_TIMEOUT_S.name}."
+            )
+        return DAGHandle(run, self._kill)
+
+    def prewarm(self, containers: int) -> int:
+        """Start containers for the next DAG. Returns how many are held: fewer, if fewer fit."""
+        if not self._keeps_session:
+            raise Refused(f"Only a session keeps containers, and {master.SESSION.name} is false.")
+        if containers < 0:
+            raise ValueError(f"Cannot prewarm {containers} containers.")
+        for _ in range(_MAX_SESSIONS_PER_DAG):
+            if (held := self._session("session", None).prewarm(containers)) is not None:
+                return held
+        raise ClusterUnreachable("The session ended before it had its containers.")
+
+    def close(self) -> None:
+        """Kill the DAGs that have not finished, and end the client's applications."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._backend.close)
+            for session in self._take_sessions():
+                stack.callback(session.close)
+
+    def detach(self) -> None:
+        """Close the client, but leave its DAGs to finish. Waits until a master has each."""
+        for session in list(self._sessions):
+            for run in session.runs:
+                DAGHandle(run, self._kill).wait_accepted()
+        for session in self._take_sessions():
+            session.detach()
+        self._backend.close()
+
+    def _take_sessions(self) -> list[Session]:
+        with self._lock:
+            self._closed = True
+            sessions, self._sessions = self._sessions, []
+            return sessions
+
+    def _session(self, name: str, task: Resources | None) -> Session:
+        with self._lock:
+            self._check_open()
+            self._sessions = [session for session in self._sessions if session.active]
+            if self._keeps_session and self._sessions and not self._sessions[-1].ended:
+                return self._sessions[-1]
+            application = self._backend.start(self._name or name, self.conf, task)
+            session = Session(application, one_shot=not self._keeps_session, on_expired=self._place)
+            self._sessions.append(session)
+            return session
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ClusterUnreachable("This client is closed. Make a new one.")
+
+    def _place(self, run: Run) -> bool:
+        """Give the DAG to a session, trying a new one if that has just ended."""
+        with self._lock:
+            self._check_open()
+            task = self._largest_task(run.dag)
+            while run.sessions_tried < _MAX_SESSIONS_PER_DAG:
+                run.sessions_tried += 1
+                if self._try_session(run, task):
+                    return True
+            return False
+
+    def _largest_task(self, dag: DAG) -> Resources | None:
+        """Raises Unschedulable if any fits no node."""
+        conf = self.conf | dag.conf
+        sizes = []
+        for vertex in dag.vertices.values():
+            sizes.append(task_size(vertex, conf))
+            self._backend.check_room(f"Vertex {vertex.name!r}", sizes[-1], self.conf)
+        return max(sizes, key=lambda size: (size.memory_mb, size.vcores), default=None)
+
+    def _try_session(self, run: Run, task: Resources | None) -> bool:
+        # Not before it is needed, so that a DAG that is refused starts no application.
+        chosen: list[Session] = []
+
+        def session() -> Session:
+            if not chosen:
+                chosen.append(self._session(run.dag.name, task))
+            return chosen[0]
+
+        def staging() -> Staging:
+            return session().staging()
+
+        try:
+            compiled = compile_plan(run.dag, self.conf, staging)
+        except BaseException as error:
+            if chosen:
+                chosen[0].withdraw()
+                if isinstance(error, OSError) and chosen[0].ended:
+                    return False
+            raise
+        return session().submit(run, compiled)
+
+    def _kill(self, run: Run) -> None:
+        run.kill_requested = True
+        for session in list(self._sessions):
+            if session.application is run.application:
+                session.kill(run)

@@ -1,0 +1,99 @@
+"""The calls that a client makes to a resource manager, with gRPC's errors put into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import grpc
+
+from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Refused, Unschedulable
+from minicluster.rpc import channels
+from minicluster.rpc import resource_manager_pb2 as pb
+from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
+
+if TYPE_CHECKING:
+    from minicluster.launch.state import ClusterAddress
+
+ANSWER_TIMEOUT_S = 20
+T = TypeVar("T")
+
+
+class ResourceManagerClient:
+    def __init__(self, address: ClusterAddress) -> None:
+        self.address = address
+        self._channel = channels.connect(address.resource_manager)
+        self._stub = ResourceManagerStub(self._channel)
+        self._metadata = channels.bearer(address.token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def describe(self) -> pb.ClusterReport:
+        return self._call(self._stub.DescribeCluster, pb.DescribeClusterRequest(), pb.ClusterReport)
+
+    def submit(self, spec: pb.ApplicationSpec) -> pb.ApplicationReport:
+        return self._call(self._stub.SubmitApplication, spec, pb.ApplicationReport)
+
+    def kill(self, app_id: str) -> pb.ApplicationReport:
+        request = pb.ApplicationRef(id=app_id)
+        return self._call(self._stub.KillApplication, request, pb.ApplicationReport)
+
+    def applications(self) -> list[pb.ApplicationReport]:
+        request = pb.ListApplicationsRequest()
+        listed = self._call(self._stub.ListApplications, request, pb.ApplicationList)
+        return list(listed.applications)
+
+    def watch(self, app_id: str) -> Watch:
+        call = self._stub.WatchApplication(pb.ApplicationRef(id=app_id), metadata=self._metadata)
+        return Watch(call, self.address)
+
+    def _call(self, method: Any, request: object, answer_type: type[T]) -> T:
+        try:
+            answer: T = method(request, metadata=self._metadata, timeout=ANSWER_TIMEOUT_S)
+        except grpc.RpcError as error:
+            raise _in_words(error, self.address) from None
+        return answer
+
+
+class Watch:
+    """An application's reports, up to its final one."""
+
+    def __init__(self, call: Any, address: ClusterAddress) -> None:
+        self._call = call
+        self._address = address
+
+    def __iter__(self) -> Iterator[pb.ApplicationReport]:
+        try:
+            yield from self._call
+        except grpc.RpcError as error:
+            raise _in_words(error, self._address) from None
+
+    def cancel(self) -> None:
+        self._call.cancel()
+
+
+def _in_words(error: Any, address: ClusterAddress) -> MiniClusterError:
+    cluster = f"The cluster {address.name!r}" if address.name else "The cluster"
+    where = f"{cluster} (pid {address.pid}, at {address.resource_manager})"
+    match error.code():
+        case grpc.StatusCode.NOT_FOUND | grpc.StatusCode.INVALID_ARGUMENT:
+            return Refused(error.details())
+        case grpc.StatusCode.FAILED_PRECONDITION:
+            return Unschedulable(error.details())
+        case grpc.StatusCode.UNAUTHENTICATED:
+            return ClusterUnreachable(f"{where} refused the token. Connect to it afresh.")
+        case grpc.StatusCode.DEADLINE_EXCEEDED:
+            return ClusterUnreachable(
+                f"{where} has not answered for {ANSWER_TIMEOUT_S} s. If it is suspended, resume "
+                "it; otherwise stop it and start it again."
+            )
+        case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
+            return ClusterUnreachable(f"{where} has stopped or died. Start it again.")
+    return MiniClusterError(f"{where} could not do as asked: {error.details()}")

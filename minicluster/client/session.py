@@ -1,0 +1,233 @@
+"""A client's side of one application: its DAGs, and the thread that hears from its masters."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import shutil
+import threading
+from collections.abc import Callable
+
+from minicluster.api.errors import ClusterUnreachable, MiniClusterError
+from minicluster.client.backend import Application, Ending, Link
+from minicluster.client.bundles import Bundles
+from minicluster.client.plan import Compiled, Staging
+from minicluster.client.run import Run
+from minicluster.fs.blobs import dag_folder
+from minicluster.journal.file import read_journal
+from minicluster.rpc import journal_pb2 as pb
+from minicluster.rpc.session_pb2 import DagRecords, FromClient, Prewarm, Submit
+
+# A master that has not done as asked by then is killed.
+GRACE_S = 10.0
+
+
+class Session:
+    """`on_expired` is given each DAG that was on its way when the idle master left."""
+
+    def __init__(
+        self, application: Application, *, one_shot: bool, on_expired: Callable[[Run], bool]
+    ) -> None:
+        self.application = application
+        self._one_shot = one_shot
+        self._on_expired = on_expired
+        self._bundles = Bundles(application.staging_dir)
+        self._lock = threading.Lock()
+        self._runs: dict[int, Run] = {}  # The unfinished ones.
+        self._last_number = 0
+        self._link: Link | None = None
+        self._waiting = ""
+        self._prewarms: list[tuple[FromClient, queue.SimpleQueue[int | None]]] = []
+        self._closing = False
+        self._detached = False
+        self.ended = False  # It takes no more DAGs.
+        self._thread = threading.Thread(target=self._follow, name=application.id, daemon=True)
+        self._thread.start()
+
+    @property
+    def runs(self) -> list[Run]:
+        with self._lock:
+            return list(self._runs.values())
+
+    @property
+    def active(self) -> bool:
+        return self._thread.is_alive()
+
+    def staging(self) -> Staging:
+        """For the DAG that is submitted next."""
+        folder = dag_folder(self.application.staging_dir, self._last_number + 1)
+        return Staging(folder, self._bundles)
+
+    def withdraw(self) -> None:
+        """The DAG that was being staged will not come."""
+        if not os.path.isdir(self.application.staging_dir):
+            self.ended = True
+        shutil.rmtree(self.staging().folder, ignore_errors=True)
+        if self._one_shot:
+            self.close()
+
+    def submit(self, run: Run, compiled: Compiled) -> bool:
+        """False if the application has ended."""
+        with self._lock:
+            if self.ended:
+                return False
+            self._last_number += 1
+            run.bind(self.application, self._last_number, compiled)
+            run.waiting = self._waiting
+            self._runs[run.number] = run
+            if self._link:
+                self._send_run(self._link, run)
+            return True
+
+    def kill(self, run: Run) -> None:
+        """Returns once the DAG has ended."""
+        with self._lock:
+            if run.number not in self._runs:
+                return
+            if self._link:
+                self._link.send(FromClient(kill_dag=run.number))
+            elif not run.sent:
+                del self._runs[run.number]
+                run.abandon(_killed(f"DAG {run.compiled.plan.name!r} was killed before it began."))
+        if not run.ended.wait(GRACE_S) or self._one_shot:
+            self.close(patient=run.ended.is_set())
+
+    def prewarm(self, containers: int) -> int | None:
+        """None if the application ended first."""
+        request = FromClient(prewarm=Prewarm(containers=containers))
+        answer: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+        with self._lock:
+            if self.ended:
+                return None
+            self._prewarms.append((request, answer))
+            if self._link:
+                self._link.send(request)
+        return answer.get()
+
+    def close(self, *, patient: bool = True) -> None:
+        """End the application, and whatever it runs."""
+        with self._lock:
+            self._closing = self.ended = True
+            if link := self._link:
+                link.send(FromClient(shut_down=True))
+            # A master that is only starting is told on arrival. One that waits for room is not.
+            will_hear = link or not self._waiting
+        self._thread.join(GRACE_S if will_hear and patient else 0)
+        if self._thread.is_alive():
+            with contextlib.suppress(ClusterUnreachable):
+                self.application.kill()
+            self._thread.join(GRACE_S)
+        self.application.forget()
+
+    def detach(self) -> None:
+        """Leave the master to finish the DAGs that it has acknowledged."""
+        self._detached = True
+        self.application.forget()
+        self._thread.join()
+
+    def _send_run(self, link: Link, run: Run) -> None:
+        run.sent = True
+        link.send(FromClient(submit=Submit(dag=run.number, plan=run.compiled.plan)))
+        if run.kill_requested:
+            link.send(FromClient(kill_dag=run.number))
+
+    def _follow(self) -> None:
+        try:
+            while not isinstance(news := self.application.next_link(self._on_waiting), Ending):
+                self._talk(news)
+            self._settle(news)
+        except Exception:
+            # Whoever waits on a DAG gets the error, rather than waiting for ever.
+            if self._detached:
+                error = ClusterUnreachable(f"The client has detached from {self.application.id}.")
+            for run in self._stop_accepting():
+                run.end(error)
+        finally:
+            self.application.forget()
+
+    def _on_waiting(self, reason: str) -> None:
+        with self._lock:
+            self._waiting = reason
+            for run in self._runs.values():
+                run.set_waiting(reason)
+        if reason and self._closing:
+            self.application.kill()
+
+    def _talk(self, link: Link) -> None:
+        self._on_waiting("")
+        with self._lock:
+            self._link = link
+            for run in self._runs.values():
+                self._send_run(link, run)
+            for request, _ in self._prewarms:
+                link.send(request)
+            if self._closing:
+                link.send(FromClient(shut_down=True))
+        try:
+            for message in link:
+                if message.HasField("records"):
+                    self._on_records(message.records, link)
+                elif self._prewarms:
+                    self._prewarms.pop(0)[1].put(message.prewarmed)
+        finally:
+            with self._lock:
+                self._link = None
+            link.close()
+
+    def _on_records(self, news: DagRecords, link: Link) -> None:
+        if (run := self._runs.get(news.dag)) is None:
+            return
+        run.receive(news.records, restart=news.restart)
+        if not news.finished:
+            return
+        finished = pb.Record.FromString(news.records[-1]).dag_finished
+        run.finish(finished, [pb.Record.FromString(c).commit_finished for c in news.commits])
+        with self._lock:
+            del self._runs[news.dag]
+            self._closing |= self._one_shot
+        shutil.rmtree(dag_folder(self.application.staging_dir, news.dag), ignore_errors=True)
+        if self._one_shot:
+            link.send(FromClient(shut_down=True))
+
+    def _stop_accepting(self) -> list[Run]:
+        with self._lock:
+            self.ended = True
+            while self._prewarms:
+                self._prewarms.pop()[1].put(None)
+            return list(self._runs.values())
+
+    def _settle(self, ending: Ending) -> None:
+        """The application has ended: its journal has the last word on the unfinished DAGs."""
+        runs = self._stop_accepting()
+        raw = read_journal(self.application.history_dir).records if runs else []
+        journal = [(data, pb.Record.FromString(data)) for data in raw]
+        for run in runs:
+            own = [(data, record) for data, record in journal if record.dag == run.number]
+            wanted = not (self._closing or run.kill_requested)
+            if not own and wanted and ending.state == "SUCCEEDED" and self._hand_on(run):
+                continue
+            if own:
+                run.receive([data for data, _ in own], restart=True)
+            commits = [r.commit_finished for _, r in own if r.HasField("commit_finished")]
+            finished = [r.dag_finished for _, r in own if r.HasField("dag_finished")]
+            if finished:
+                run.finish(finished[0], commits)
+                continue
+            text = (
+                f"Application {self.application.id} ended {ending.state} before DAG "
+                f"{run.compiled.plan.name!r} finished. {ending.diagnostics}"
+            ).strip()
+            failed = pb.DagFinished(state=pb.FAILED, cause=pb.INTERNAL_ERROR, diagnostics=text)
+            run.abandon(failed if wanted and ending.state != "KILLED" else _killed(text), commits)
+
+    def _hand_on(self, run: Run) -> bool:
+        try:
+            return self._on_expired(run)
+        except MiniClusterError as error:
+            run.end(error)
+            return True
+
+
+def _killed(diagnostics: str) -> pb.DagFinished:
+    return pb.DagFinished(state=pb.KILLED, cause=pb.DAG_KILL, diagnostics=diagnostics)

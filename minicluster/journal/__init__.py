@@ -1,0 +1,1 @@
+"""An application's journal: the file that keeps it, and the history that it tells."""
