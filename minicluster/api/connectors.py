@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -82,6 +83,8 @@ class SubmitContext:
     conf: Config
     # Takes bulk data that tasks need, and returns the path where they will find it.
     stage: Callable[[bytes], str]
+    # Pickles objects of the job, and sees to it that their code reaches the tasks too.
+    dumps: Callable[[Any], bytes] = pickle.dumps
 
 
 class Source:
