@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 from pathlib import Path
 
 from minicluster.api.config import Config
@@ -36,7 +37,8 @@ def clear_run(run: Run, conf: Config) -> None:
 
 def tidy(state: StateDir, conf: Config) -> None:
     """Clear the runs that died with no process left to do it, and bound logs and history."""
-    with locked(state.logs):  # One tidier at a time.
+    # One tidier is enough, and none may wait for another.
+    with contextlib.suppress(BlockingIOError), locked(state.logs, fcntl.LOCK_EX | fcntl.LOCK_NB):
         with locked(state.runs):  # A run that is being created is not yet locked.
             stale = [run for run in state.all_runs() if not run.is_alive()]
         for run in stale:

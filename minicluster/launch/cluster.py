@@ -13,7 +13,7 @@ from minicluster.launch.starter import Node, StartedCluster
 from minicluster.launch.state import ClusterAddress
 
 if TYPE_CHECKING:
-    from minicluster.client import Client
+    from minicluster.client.client import Client
 
 
 class MiniCluster:
@@ -58,7 +58,7 @@ class MiniCluster:
     def client(self, conf: Mapping[str, Any] | None = None) -> Client:
         """A new client, which is closed with the cluster if not before."""
         address = self.address
-        from minicluster.client import Client
+        from minicluster.client.client import Client
 
         client = Client.at(address, conf)
         self._to_close.callback(client.close)
@@ -86,4 +86,5 @@ class MiniCluster:
 
 def _import_client() -> None:
     """Pay for the client's imports while the cluster's own processes pay for theirs."""
-    importlib.import_module("minicluster.rpc.resource_manager_pb2_grpc")
+    importlib.import_module("minicluster.client.client")
+    importlib.import_module("minicluster.client.cluster_backend")

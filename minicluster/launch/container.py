@@ -6,6 +6,7 @@ import importlib
 import os
 import pickle
 import sys
+import time
 from typing import NamedTuple
 
 from minicluster.api.hosting import ContainerContext
@@ -39,8 +40,10 @@ def enter(launch: Launch) -> None:
         ARROW_IO_THREADS=str(max(2, threads)),
     )
     os.environ.update(launch.env)
-    if launch.spawn or not system.CONTAINERS_CAN_FORK:
+    read_at_start = any(name.startswith(("PYTHON", "LD_")) for name in launch.env)
+    if launch.spawn or read_at_start or not system.CONTAINERS_CAN_FORK:
         _exec_interpreter(launch)
+    time.tzset()
     if arrow := sys.modules.get("pyarrow"):
         arrow.set_cpu_count(threads)
         arrow.set_io_thread_count(max(2, threads))

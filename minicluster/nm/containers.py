@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import shutil
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,8 @@ from minicluster.launch.processes import describe_exit
 from minicluster.nm.forking import ForkServerLink, ForkServers
 from minicluster.nm.localizer import BadResource, Localizer
 from minicluster.rpc.resource_manager_pb2 import ContainerExit, LaunchSpec, LocalResource
+
+_FULL_BELOW_BYTES = 64 * 1024
 
 
 class Container:
@@ -77,6 +81,11 @@ class Container:
                 f"limit of {self._context.memory_mb} MB. Give it a larger memory_mb, or set "
                 f"{cluster.MEMORY_CHECK.name}=false on the cluster."
             )
+        if end.code:
+            # Then stderr may not have been able to say so.
+            with contextlib.suppress(OSError):
+                if shutil.disk_usage(self._log_dir).free < _FULL_BELOW_BYTES:
+                    what += f" The disk that holds {self._log_dir} is full."
         if stderr := tail(self._log_dir / "stderr"):
             what += f"\nThe end of {self._log_dir / 'stderr'}:\n{stderr}"
         return self._exit(reason, what, end.code)

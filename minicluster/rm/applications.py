@@ -107,7 +107,7 @@ class Applications:
 
     def _announce(self, node: str) -> None:
         for app in self.live.values():
-            if app.report.master_address:
+            if app.report.master_address and app.ending is None:
                 self._news[app].nodes.append(self._node_report(node))
 
     def node_said(self, node: str, message: pb.FromNode) -> None:

@@ -83,17 +83,21 @@ class Scheduler:
         self._applications: dict[str, _Application] = {}
         self._want_master: dict[str, _Application] = {}
         self._want_tasks: dict[str, _Application] = {}
+        # By size of master and task. It holds until a node or a master comes or goes.
+        self._master_nodes: dict[tuple[Size, Size], list[Node]] = {}
 
     def add_node(self, node_id: str, capacity: Size) -> None:
         """A new node, or a lost one whose placements have all been released."""
         node = self.nodes[node_id] = Node(node_id, capacity, capacity)
         node.rank = (0, next(self._turns), node_id)
         bisect.insort(self._ranks, node.rank)
+        self._master_nodes.clear()
 
     def lose_node(self, node_id: str) -> None:
         node = self.nodes[node_id]
         node.running = False
         self._ranks.remove(node.rank)
+        self._master_nodes.clear()
 
     def check_application(self, master_mb: int, task: Size) -> None:
         """Raises Unschedulable if even an empty cluster has no room for master and one task."""
@@ -195,6 +199,12 @@ class Scheduler:
 
     def _nodes_for_master(self, app: _Application) -> list[Node]:
         """Where the master would leave room for a task of each application; best first."""
+        sizes = app.master_size, app.task_size
+        if sizes not in self._master_nodes:
+            self._master_nodes[sizes] = self._find_nodes_for_master(app)
+        return self._master_nodes[sizes]
+
+    def _find_nodes_for_master(self, app: _Application) -> list[Node]:
         running = [self.nodes[node_id] for _, _, node_id in self._ranks]
         master_mb = app.master_size.memory_mb
         nodes = [node for node in running if node.room_for_tasks(master_mb).memory_mb >= 0]
@@ -254,6 +264,7 @@ class Scheduler:
         if placement.ask is None:
             node.masters_mb += sign * placement.size.memory_mb
             app.master = placement if sign > 0 else None
+            self._master_nodes.clear()
         if node.running:
             del self._ranks[bisect.bisect_left(self._ranks, node.rank)]
             load = 1 - node.free.vcores / node.capacity.vcores

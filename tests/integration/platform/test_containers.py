@@ -161,3 +161,8 @@ def test_each_node_serves_shuffle_but_not_without_a_token(shared_cluster, master
             opener.open(node.shuffle_url, timeout=60)
         with refusal.value:
             assert refusal.value.code in (401, 403, 404)
+
+
+def test_variables_that_a_process_reads_at_its_start_take_effect(master):
+    assert master.output_of("print(time.tzname[0])", env={"TZ": "ABC-3"}) == "ABC"
+    assert master.output_of("print(sys.flags.optimize)", env={"PYTHONOPTIMIZE": "1"}) == "1"
