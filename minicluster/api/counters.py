@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+
+from minicluster.api.config import Config, master
 
 TASK_COUNTER = "TaskCounter"
 DAG_COUNTER = "DAGCounter"
 # A counter travels under one flat key: its group, this, and its name.
 SEPARATOR = "\t"
+
+
+def check_limits(keys: Collection[str], conf: Config) -> str:
+    """Why these counters are too many, or an empty string."""
+    limit, count, what = master.MAX_COUNTERS, len(keys), "counters"
+    if conf[master.MAX_COUNTER_GROUPS] < count <= conf[limit]:
+        groups = {key.partition(SEPARATOR)[0] for key in keys}
+        limit, count, what = master.MAX_COUNTER_GROUPS, len(groups), "counter groups"
+    if count <= conf[limit]:
+        return ""
+    return (
+        f"Too many {what}: {count}, and the limit is {conf[limit]}. Write per-key figures to a "
+        f"sink instead, or raise {limit.name}."
+    )
 
 
 class Counter:

@@ -46,6 +46,7 @@ class InEdge:
     tasks: int
     partitions: int | None = None  # Fixed when the first source task is released.
     completed: set[int] = field(default_factory=set)
+    reports: int = 0  # How many of those reported their size.
     output_bytes: int = 0
     output_records: int = 0
     # Summed over completed tasks, as `tez.runtime.report.partition.stats` rounds them.

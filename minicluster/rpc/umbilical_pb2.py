@@ -16,7 +16,7 @@ from minicluster.rpc import journal_pb2 as minicluster_dot_rpc_dot_journal__pb2
 from minicluster.rpc import plan_pb2 as minicluster_dot_rpc_dot_plan__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fminicluster/rpc/umbilical.proto\x12\x15minicluster.umbilical\x1a\x1dminicluster/rpc/journal.proto\x1a\x1aminicluster/rpc/plan.proto\"\'\n\rContainerSpec\x12\x16\n\x0emaster_address\x18\x01 \x01(\t\"j\n\tInputSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x14\n\x0csource_tasks\x18\x03 \x01(\x05\x12\x12\n\npartitions\x18\x04 \x01(\x05\"\x82\x01\n\nOutputSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x06output\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x11\n\x04\x65\x64ge\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\npartitions\x18\x04 \x01(\x05\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x42\x07\n\x05_edge\"\x88\x03\n\nVertexSpec\x12\x0b\n\x03\x64\x61g\x18\x01 \x01(\x05\x12\x0e\n\x06vertex\x18\x02 \x01(\x05\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x13\n\x0bparallelism\x18\x04 \x01(\x05\x12)\n\tprocessor\x18\x05 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x11\n\tconf_json\x18\x06 \x01(\t\x12\x37\n\x03\x65nv\x18\x07 \x03(\x0b\x32*.minicluster.umbilical.VertexSpec.EnvEntry\x12\x31\n\x07sources\x18\x08 \x03(\x0b\x32 .minicluster.umbilical.InputSpec\x12\x30\n\x06inputs\x18\t \x03(\x0b\x32 .minicluster.umbilical.InputSpec\x12\x32\n\x07outputs\x18\n \x03(\x0b\x32!.minicluster.umbilical.OutputSpec\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa2\x01\n\nAssignment\x12\x0b\n\x03\x64\x61g\x18\x01 \x01(\x05\x12*\n\x02id\x18\x02 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12/\n\x06splits\x18\x03 \x03(\x0b\x32\x1f.minicluster.journal.TaskSplits\x12*\n\x06routes\x18\x04 \x03(\x0b\x32\x1a.minicluster.journal.Route\"a\n\x0cSourceOutput\x12\x0e\n\x06source\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x11\n\tretracted\x18\x05 \x01(\x08\"~\n\x0bInputUpdate\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\r\n\x05input\x18\x02 \x01(\x05\x12\x34\n\x07outputs\x18\x03 \x03(\x0b\x32#.minicluster.umbilical.SourceOutput\"h\n\tTaskEvent\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x0e\n\x06vertex\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\"\x88\x02\n\x0bToContainer\x12\x33\n\x08vertices\x18\x01 \x03(\x0b\x32!.minicluster.umbilical.VertexSpec\x12\x36\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32!.minicluster.umbilical.Assignment\x12\x33\n\x07updates\x18\x03 \x03(\x0b\x32\".minicluster.umbilical.InputUpdate\x12\x30\n\x06\x65vents\x18\x04 \x03(\x0b\x32 .minicluster.umbilical.TaskEvent\x12\x0f\n\x07reclaim\x18\x05 \x01(\x08\x12\x14\n\x0c\x66inished_dag\x18\x06 \x01(\x05\"\x90\x01\n\tReadError\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\r\n\x05input\x18\x02 \x01(\x05\x12\x0e\n\x06source\x18\x03 \x01(\x05\x12\x16\n\x0esource_attempt\x18\x04 \x01(\x05\x12\x0f\n\x07\x64\x61maged\x18\x05 \x01(\x08\x12\x0f\n\x07message\x18\x06 \x01(\t\"H\n\x08Progress\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x10\n\x08\x66raction\x18\x02 \x01(\x01\"\x9c\x02\n\rFromContainer\x12\x0b\n\x03pid\x18\x01 \x01(\x05\x12\x30\n\x05\x65nded\x18\x02 \x03(\x0b\x32!.minicluster.journal.AttemptEnded\x12\x30\n\x08returned\x18\x03 \x03(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x35\n\x0bread_errors\x18\x04 \x03(\x0b\x32 .minicluster.umbilical.ReadError\x12\x31\n\x08progress\x18\x05 \x03(\x0b\x32\x1f.minicluster.umbilical.Progress\x12\x30\n\x06\x65vents\x18\x06 \x03(\x0b\x32 .minicluster.umbilical.TaskEvent2d\n\tUmbilical\x12W\n\x07\x43onnect\x12$.minicluster.umbilical.FromContainer\x1a\".minicluster.umbilical.ToContainer(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fminicluster/rpc/umbilical.proto\x12\x15minicluster.umbilical\x1a\x1dminicluster/rpc/journal.proto\x1a\x1aminicluster/rpc/plan.proto\"\'\n\rContainerSpec\x12\x16\n\x0emaster_address\x18\x01 \x01(\t\"j\n\tInputSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x14\n\x0csource_tasks\x18\x03 \x01(\x05\x12\x12\n\npartitions\x18\x04 \x01(\x05\"\x82\x01\n\nOutputSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x06output\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x11\n\x04\x65\x64ge\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\npartitions\x18\x04 \x01(\x05\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x42\x07\n\x05_edge\"\xa1\x03\n\nVertexSpec\x12\x0b\n\x03\x64\x61g\x18\x01 \x01(\x05\x12\x0e\n\x06vertex\x18\x02 \x01(\x05\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x13\n\x0bparallelism\x18\x04 \x01(\x05\x12)\n\tprocessor\x18\x05 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x11\n\tconf_json\x18\x06 \x01(\t\x12\x37\n\x03\x65nv\x18\x07 \x03(\x0b\x32*.minicluster.umbilical.VertexSpec.EnvEntry\x12\x31\n\x07sources\x18\x08 \x03(\x0b\x32 .minicluster.umbilical.InputSpec\x12\x30\n\x06inputs\x18\t \x03(\x0b\x32 .minicluster.umbilical.InputSpec\x12\x32\n\x07outputs\x18\n \x03(\x0b\x32!.minicluster.umbilical.OutputSpec\x12\x17\n\x0f\x65vent_receivers\x18\x0b \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa2\x01\n\nAssignment\x12\x0b\n\x03\x64\x61g\x18\x01 \x01(\x05\x12*\n\x02id\x18\x02 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12/\n\x06splits\x18\x03 \x03(\x0b\x32\x1f.minicluster.journal.TaskSplits\x12*\n\x06routes\x18\x04 \x03(\x0b\x32\x1a.minicluster.journal.Route\"a\n\x0cSourceOutput\x12\x0e\n\x06source\x18\x01 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x11\n\tretracted\x18\x05 \x01(\x08\"\x95\x01\n\x0bInputUpdate\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\r\n\x05input\x18\x02 \x01(\x05\x12\x34\n\x07outputs\x18\x03 \x03(\x0b\x32#.minicluster.umbilical.SourceOutput\x12\x15\n\rsource_offset\x18\x04 \x01(\x05\"M\n\x0eProcessorEvent\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\"\xa4\x02\n\x0bToContainer\x12\x33\n\x08vertices\x18\x01 \x03(\x0b\x32!.minicluster.umbilical.VertexSpec\x12\x36\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32!.minicluster.umbilical.Assignment\x12\x33\n\x07updates\x18\x03 \x03(\x0b\x32\".minicluster.umbilical.InputUpdate\x12\x35\n\x06\x65vents\x18\x04 \x03(\x0b\x32%.minicluster.umbilical.ProcessorEvent\x12\x0f\n\x07reclaim\x18\x05 \x01(\x08\x12\x14\n\x0c\x66inished_dag\x18\x06 \x01(\x05\x12\x15\n\rcode_archives\x18\x07 \x03(\t\"\x90\x01\n\tReadError\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\r\n\x05input\x18\x02 \x01(\x05\x12\x0e\n\x06source\x18\x03 \x01(\x05\x12\x16\n\x0esource_attempt\x18\x04 \x01(\x05\x12\x0f\n\x07\x64\x61maged\x18\x05 \x01(\x08\x12\x0f\n\x07message\x18\x06 \x01(\t\"H\n\x08Progress\x12*\n\x02id\x18\x01 \x01(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x10\n\x08\x66raction\x18\x02 \x01(\x01\"\x9a\x02\n\rFromContainer\x12\x0b\n\x03pid\x18\x01 \x01(\x05\x12\x30\n\x05\x65nded\x18\x02 \x03(\x0b\x32!.minicluster.journal.AttemptEnded\x12\x30\n\x08returned\x18\x03 \x03(\x0b\x32\x1e.minicluster.journal.AttemptId\x12\x35\n\x0bread_errors\x18\x04 \x03(\x0b\x32 .minicluster.umbilical.ReadError\x12\x31\n\x08progress\x18\x05 \x03(\x0b\x32\x1f.minicluster.umbilical.Progress\x12.\n\x06\x65vents\x18\x06 \x03(\x0b\x32\x1e.minicluster.journal.EventSent2d\n\tUmbilical\x12W\n\x07\x43onnect\x12$.minicluster.umbilical.FromContainer\x1a\".minicluster.umbilical.ToContainer(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,25 +32,25 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_OUTPUTSPEC']._serialized_start=267
   _globals['_OUTPUTSPEC']._serialized_end=397
   _globals['_VERTEXSPEC']._serialized_start=400
-  _globals['_VERTEXSPEC']._serialized_end=792
-  _globals['_VERTEXSPEC_ENVENTRY']._serialized_start=750
-  _globals['_VERTEXSPEC_ENVENTRY']._serialized_end=792
-  _globals['_ASSIGNMENT']._serialized_start=795
-  _globals['_ASSIGNMENT']._serialized_end=957
-  _globals['_SOURCEOUTPUT']._serialized_start=959
-  _globals['_SOURCEOUTPUT']._serialized_end=1056
-  _globals['_INPUTUPDATE']._serialized_start=1058
-  _globals['_INPUTUPDATE']._serialized_end=1184
-  _globals['_TASKEVENT']._serialized_start=1186
-  _globals['_TASKEVENT']._serialized_end=1290
-  _globals['_TOCONTAINER']._serialized_start=1293
-  _globals['_TOCONTAINER']._serialized_end=1557
-  _globals['_READERROR']._serialized_start=1560
-  _globals['_READERROR']._serialized_end=1704
-  _globals['_PROGRESS']._serialized_start=1706
-  _globals['_PROGRESS']._serialized_end=1778
-  _globals['_FROMCONTAINER']._serialized_start=1781
-  _globals['_FROMCONTAINER']._serialized_end=2065
-  _globals['_UMBILICAL']._serialized_start=2067
-  _globals['_UMBILICAL']._serialized_end=2167
+  _globals['_VERTEXSPEC']._serialized_end=817
+  _globals['_VERTEXSPEC_ENVENTRY']._serialized_start=775
+  _globals['_VERTEXSPEC_ENVENTRY']._serialized_end=817
+  _globals['_ASSIGNMENT']._serialized_start=820
+  _globals['_ASSIGNMENT']._serialized_end=982
+  _globals['_SOURCEOUTPUT']._serialized_start=984
+  _globals['_SOURCEOUTPUT']._serialized_end=1081
+  _globals['_INPUTUPDATE']._serialized_start=1084
+  _globals['_INPUTUPDATE']._serialized_end=1233
+  _globals['_PROCESSOREVENT']._serialized_start=1235
+  _globals['_PROCESSOREVENT']._serialized_end=1312
+  _globals['_TOCONTAINER']._serialized_start=1315
+  _globals['_TOCONTAINER']._serialized_end=1607
+  _globals['_READERROR']._serialized_start=1610
+  _globals['_READERROR']._serialized_end=1754
+  _globals['_PROGRESS']._serialized_start=1756
+  _globals['_PROGRESS']._serialized_end=1828
+  _globals['_FROMCONTAINER']._serialized_start=1831
+  _globals['_FROMCONTAINER']._serialized_end=2113
+  _globals['_UMBILICAL']._serialized_start=2115
+  _globals['_UMBILICAL']._serialized_end=2215
 # @@protoc_insertion_point(module_scope)

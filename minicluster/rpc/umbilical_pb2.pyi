@@ -40,7 +40,7 @@ class OutputSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., output: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., edge: _Optional[int] = ..., partitions: _Optional[int] = ..., shared: bool = ...) -> None: ...
 
 class VertexSpec(_message.Message):
-    __slots__ = ("dag", "vertex", "name", "parallelism", "processor", "conf_json", "env", "sources", "inputs", "outputs")
+    __slots__ = ("dag", "vertex", "name", "parallelism", "processor", "conf_json", "env", "sources", "inputs", "outputs", "event_receivers")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -58,6 +58,7 @@ class VertexSpec(_message.Message):
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    EVENT_RECEIVERS_FIELD_NUMBER: _ClassVar[int]
     dag: int
     vertex: int
     name: str
@@ -68,7 +69,8 @@ class VertexSpec(_message.Message):
     sources: _containers.RepeatedCompositeFieldContainer[InputSpec]
     inputs: _containers.RepeatedCompositeFieldContainer[InputSpec]
     outputs: _containers.RepeatedCompositeFieldContainer[OutputSpec]
-    def __init__(self, dag: _Optional[int] = ..., vertex: _Optional[int] = ..., name: _Optional[str] = ..., parallelism: _Optional[int] = ..., processor: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., conf_json: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., sources: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSpec, _Mapping]]] = ...) -> None: ...
+    event_receivers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, dag: _Optional[int] = ..., vertex: _Optional[int] = ..., name: _Optional[str] = ..., parallelism: _Optional[int] = ..., processor: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., conf_json: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., sources: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSpec, _Mapping]]] = ..., event_receivers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ("dag", "id", "splits", "routes")
@@ -97,42 +99,42 @@ class SourceOutput(_message.Message):
     def __init__(self, source: _Optional[int] = ..., attempt: _Optional[int] = ..., node: _Optional[str] = ..., payload: _Optional[bytes] = ..., retracted: bool = ...) -> None: ...
 
 class InputUpdate(_message.Message):
-    __slots__ = ("id", "input", "outputs")
+    __slots__ = ("id", "input", "outputs", "source_offset")
     ID_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_OFFSET_FIELD_NUMBER: _ClassVar[int]
     id: _journal_pb2.AttemptId
     input: int
     outputs: _containers.RepeatedCompositeFieldContainer[SourceOutput]
-    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., input: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[SourceOutput, _Mapping]]] = ...) -> None: ...
+    source_offset: int
+    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., input: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[SourceOutput, _Mapping]]] = ..., source_offset: _Optional[int] = ...) -> None: ...
 
-class TaskEvent(_message.Message):
-    __slots__ = ("id", "vertex", "source", "payload")
+class ProcessorEvent(_message.Message):
+    __slots__ = ("id", "payload")
     ID_FIELD_NUMBER: _ClassVar[int]
-    VERTEX_FIELD_NUMBER: _ClassVar[int]
-    SOURCE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     id: _journal_pb2.AttemptId
-    vertex: str
-    source: str
     payload: bytes
-    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., vertex: _Optional[str] = ..., source: _Optional[str] = ..., payload: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., payload: _Optional[bytes] = ...) -> None: ...
 
 class ToContainer(_message.Message):
-    __slots__ = ("vertices", "assignments", "updates", "events", "reclaim", "finished_dag")
+    __slots__ = ("vertices", "assignments", "updates", "events", "reclaim", "finished_dag", "code_archives")
     VERTICES_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     RECLAIM_FIELD_NUMBER: _ClassVar[int]
     FINISHED_DAG_FIELD_NUMBER: _ClassVar[int]
+    CODE_ARCHIVES_FIELD_NUMBER: _ClassVar[int]
     vertices: _containers.RepeatedCompositeFieldContainer[VertexSpec]
     assignments: _containers.RepeatedCompositeFieldContainer[Assignment]
     updates: _containers.RepeatedCompositeFieldContainer[InputUpdate]
-    events: _containers.RepeatedCompositeFieldContainer[TaskEvent]
+    events: _containers.RepeatedCompositeFieldContainer[ProcessorEvent]
     reclaim: bool
     finished_dag: int
-    def __init__(self, vertices: _Optional[_Iterable[_Union[VertexSpec, _Mapping]]] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., updates: _Optional[_Iterable[_Union[InputUpdate, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[TaskEvent, _Mapping]]] = ..., reclaim: bool = ..., finished_dag: _Optional[int] = ...) -> None: ...
+    code_archives: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, vertices: _Optional[_Iterable[_Union[VertexSpec, _Mapping]]] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., updates: _Optional[_Iterable[_Union[InputUpdate, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[ProcessorEvent, _Mapping]]] = ..., reclaim: bool = ..., finished_dag: _Optional[int] = ..., code_archives: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReadError(_message.Message):
     __slots__ = ("id", "input", "source", "source_attempt", "damaged", "message")
@@ -171,5 +173,5 @@ class FromContainer(_message.Message):
     returned: _containers.RepeatedCompositeFieldContainer[_journal_pb2.AttemptId]
     read_errors: _containers.RepeatedCompositeFieldContainer[ReadError]
     progress: _containers.RepeatedCompositeFieldContainer[Progress]
-    events: _containers.RepeatedCompositeFieldContainer[TaskEvent]
-    def __init__(self, pid: _Optional[int] = ..., ended: _Optional[_Iterable[_Union[_journal_pb2.AttemptEnded, _Mapping]]] = ..., returned: _Optional[_Iterable[_Union[_journal_pb2.AttemptId, _Mapping]]] = ..., read_errors: _Optional[_Iterable[_Union[ReadError, _Mapping]]] = ..., progress: _Optional[_Iterable[_Union[Progress, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[TaskEvent, _Mapping]]] = ...) -> None: ...
+    events: _containers.RepeatedCompositeFieldContainer[_journal_pb2.EventSent]
+    def __init__(self, pid: _Optional[int] = ..., ended: _Optional[_Iterable[_Union[_journal_pb2.AttemptEnded, _Mapping]]] = ..., returned: _Optional[_Iterable[_Union[_journal_pb2.AttemptId, _Mapping]]] = ..., read_errors: _Optional[_Iterable[_Union[ReadError, _Mapping]]] = ..., progress: _Optional[_Iterable[_Union[Progress, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[_journal_pb2.EventSent, _Mapping]]] = ...) -> None: ...

@@ -33,7 +33,7 @@ class Key(Generic[T]):
     def allowed(self) -> str:
         if self.choices:
             return "one of " + ", ".join(self.choices)
-        bounds = [f"at least {self.minimum}"] * (self.minimum is not None)
+        bounds: list[str] = [f"at least {self.minimum}"] * (self.minimum is not None)
         bounds += [f"at most {self.maximum}"] * (self.maximum is not None)
         return ", ".join([_KINDS[type(self.default)], *bounds])
 

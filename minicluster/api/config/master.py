@@ -37,6 +37,41 @@ MAX_ATTEMPTS = Key(
     "A task fails on needing this many attempts, killed ones included. 0: no limit.",
     minimum=0,
 )
+TOLERATED_FAILURES = Key(
+    "tez.vertex.failures.maxpercent",
+    0.0,
+    "A vertex succeeds although this percentage of its tasks failed.",
+    minimum=0,
+    maximum=100,
+)
+MAX_OUTPUT_FAILURES = Key(
+    "tez.task.max.allowed.output.failures",
+    10,
+    "An output is given up when this many consumers cannot reach it,",
+    minimum=1,
+)
+MAX_OUTPUT_FAILURE_FRACTION = Key(
+    "tez.task.max.allowed.output.failures.fraction",
+    0.1,
+    "or this share of the running consumers,",
+    minimum=0,
+)
+MAX_BLAMING_HOST_FRACTION = Key(
+    "tez.am.max.allowed.downstream.host.failures.fraction",
+    0.2,
+    "or consumers on this share of the nodes,",
+    minimum=0,
+)
+MAX_READ_ERROR_S = Key(
+    "tez.am.max.allowed.time-sec.for-read-error", 5, "or one consumer for this long.", minimum=0
+)
+BLACKLISTING = Key("tez.am.node-blacklisting.enabled", True, "Stop using a node that fails tasks.")
+MAX_NODE_FAILURES = Key(
+    "tez.am.maxtaskfailures.per.node",
+    10,
+    "It takes this many failed attempts whose tasks then succeeded on another node.",
+    minimum=1,
+)
 COMMIT_ON_DAG_SUCCESS = Key(
     "tez.am.commit-all-outputs-on-dag-success",
     True,
@@ -53,6 +88,24 @@ DAG_SCHEDULER = Key(
 )
 
 CONTAINER_REUSE = Key("tez.am.container.reuse.enabled", True, "Run many attempts per container.")
+LOCALITY_DELAY_MS = Key(
+    "tez.am.container.reuse.locality.delay-allocation-millis",
+    250,
+    "How long an idle container waits for a nearer task, at each level.",
+    minimum=0,
+)
+RACK_FALLBACK = Key(
+    "tez.am.container.reuse.rack-fallback.enabled", True, "Then reuse it for its rack's tasks."
+)
+NON_LOCAL_FALLBACK = Key(
+    "tez.am.container.reuse.non-local-fallback.enabled", False, "Then reuse it for any task."
+)
+MAX_BATCH = Key(
+    "minicluster.am.task.batch.max",
+    128,
+    "Most attempts that a container is handed at once, when many very short ones wait.",
+    minimum=1,
+)
 IDLE_RELEASE_MIN_MS = Key(
     "tez.am.container.idle.release-timeout-min.millis",
     5000,
@@ -99,6 +152,18 @@ AUTO_PARTITIONS = Key(
     64,
     "Its upper limit for `parallelism=None`: the partitions that producers write.",
     minimum=1,
+)
+FAIR_PARALLEL = Key(
+    "tez.fair-shuffle-vertex-manager.enable.auto-parallel",
+    "none",
+    "Pack partitions into tasks by size. `fair_parallelism` also splits a large partition, so "
+    "that one key can reach several tasks.",
+    choices=("none", "reduce_parallelism", "fair_parallelism"),
+)
+ROOT_SLOW_START = Key(
+    "tez.root-input-vertex-manager.enable.slow-start",
+    False,
+    "Apply slow start to a vertex that has sources as well as in-edges.",
 )
 PARTITION_STATS = Key(
     "tez.runtime.report.partition.stats",

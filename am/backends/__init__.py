@@ -1,0 +1,1 @@
+"""Where containers run: on a cluster, or on threads of the client."""

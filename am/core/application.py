@@ -1,0 +1,238 @@
+"""The core's front door: news from the client, the resource manager and containers.
+
+The shell calls any of these methods, then `settle`, then empties the outbox.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+
+from am.core import attempts, read_errors
+from am.core.dag import DagRun
+from am.core.model import Container, ContainerState, Setup, Size
+from am.core.nodes import Node
+from am.core.outbox import Outbox
+from am.core.scheduler import Scheduler
+from minicluster.api.config import Config, master
+from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.journal_pb2 import FAILED, KILLED, RUNNING, NodeChanged
+from minicluster.rpc.plan_pb2 import DagPlan
+from minicluster.rpc.resource_manager_pb2 import Allocation, ContainerExit, NodeReport, ToMaster
+from minicluster.rpc.umbilical_pb2 import FromContainer
+
+_EXIT_STATUS_WAIT_S = 3.0
+# A wait shorter than this is ordinary scheduling, and not worth telling the user.
+_REPORT_WAIT_AFTER_S = 0.3
+_END_BY_EXIT = {
+    ContainerExit.NODE_LOST: (KILLED, journal.NODE_FAILED),
+    ContainerExit.STOPPED: (KILLED, journal.CONTAINER_EXITED),
+    ContainerExit.LAUNCH_FAILED: (FAILED, journal.CONTAINER_LAUNCH_FAILED),
+}
+
+
+class Application:
+    def __init__(self, conf: Config, out: Outbox) -> None:
+        self.conf = conf
+        self.out = out
+        self.scheduler = Scheduler(conf, out)
+        self.unfinished: dict[int, DagRun] = {}  # In order of submission.
+        self._no_room_reason = ""
+        self._waiting_for_room = False
+        self._reported_reason = ""
+
+    @property
+    def run(self) -> DagRun | None:
+        return self.scheduler.run
+
+    # The client.
+
+    def submit(self, number: int, plan: DagPlan) -> None:
+        self.out.log(number, dag_submitted=journal.DagSubmitted(plan=plan))
+        self.unfinished[number] = DagRun(number, plan, self.conf, self.out, self.scheduler)
+
+    def kill(self, number: int, why: str) -> None:
+        if run := self.unfinished.get(number):
+            run.kill(why)
+            if run is not self.run:
+                run.aborted()
+                self.retire(run)
+
+    def prewarm(self, containers: int) -> None:
+        scheduler = self.scheduler
+        size = Size(self.conf[master.TASK_MEMORY_MB], self.conf[master.TASK_VCORES])
+        missing = min(containers, scheduler.nodes.slots(size)) - scheduler.pool.held
+        scheduler.asks.prewarm(missing - len(scheduler.asks.prewarming), size)
+
+    @property
+    def is_prewarming(self) -> bool:
+        return bool(self.scheduler.asks.prewarming) or any(
+            container.prewarmed and container.state is ContainerState.LAUNCHING
+            for container in self.scheduler.pool.containers.values()
+        )
+
+    # The resource manager.
+
+    def on_resources(self, news: ToMaster) -> None:
+        scheduler = self.scheduler
+        for node in news.nodes:
+            self._node_changed(node)
+        for exit in news.exits:
+            if container := scheduler.pool.containers.get(exit.container):
+                self._container_exited(container, exit)
+        if news.allocations:
+            self._allocated(news.allocations)
+        for refusal in news.refusals:
+            if (vertex := scheduler.asks.answered(refusal.ask)) and self.run:
+                self.run.fail(journal.INIT_FAILURE, refusal.diagnostics, vertex)
+        if news.HasField("headroom"):
+            scheduler.blocked = news.headroom.blocked
+            scheduler.contended = news.headroom.contended
+            self._no_room_reason = news.headroom.waiting_reason
+            if scheduler.blocked:
+                scheduler.asks.stop_prewarming()
+
+    def _node_changed(self, report: NodeReport) -> None:
+        nodes = self.scheduler.nodes
+        if report.state == NodeReport.RUNNING and report.id not in nodes.running:
+            capacity = Size(report.capacity.memory_mb, report.capacity.vcores)
+            nodes.join(report.id, Node(report.rack, capacity))
+            self._log_node(report.id, NodeChanged.JOINED, report.rack)
+        elif report.state == NodeReport.LOST:
+            self.lose_node(report.id)
+
+    def lose_node(self, node: str) -> None:
+        self._log_node(node, NodeChanged.LOST)
+        self.scheduler.nodes.lose(node)
+        if self.run:
+            self.run.node_lost(node)
+        lost = ContainerExit(reason=ContainerExit.NODE_LOST, diagnostics=f"{node} was lost.")
+        for container in list(self.scheduler.pool.containers.values()):
+            if container.node == node:
+                self._container_exited(container, lost)
+
+    def _log_node(self, node: str, change: NodeChanged.Change, rack: str = "") -> None:
+        changed = NodeChanged(node=node, rack=rack, change=change)
+        self.out.log(self.scheduler.pool.dag, node_changed=changed)
+
+    def _allocated(self, allocations: Iterable[Allocation]) -> None:
+        scheduler = self.scheduler
+        containers = []
+        for given in allocations:
+            size = Size(given.resources.memory_mb, given.resources.vcores)
+            container = Container(given.container, given.node, size)
+            container.prewarmed = given.ask in scheduler.asks.prewarming
+            scheduler.asks.answered(given.ask)
+            scheduler.pool.add(container)
+            if container.prewarmed:
+                container.setup = Setup(launch=self.conf[master.CONTAINER_LAUNCH])
+                scheduler.pool.launch(container, None)
+            else:
+                containers.append(container)
+        for unmatched in scheduler.match_new(containers):
+            scheduler.pool.release(unmatched)
+
+    def _container_exited(self, container: Container, exit: ContainerExit) -> None:
+        launching = container.state is ContainerState.LAUNCHING
+        crash = FAILED, journal.CONTAINER_LAUNCH_FAILED if launching else journal.CONTAINER_EXITED
+        state, cause = _END_BY_EXIT.get(exit.reason, crash)
+        asked_for = container.state is ContainerState.STOPPING
+        self.scheduler.pool.remove(container, "" if asked_for else exit.diagnostics)
+        self._end_attempts_in(container, state, cause, exit.diagnostics)
+
+    def _end_attempts_in(
+        self, container: Container, state: journal.State, cause: journal.Cause, why: str
+    ) -> None:
+        affected = list(container.attempts)
+        if state == FAILED and len(affected) > 1:
+            # Any of them may be the cause. Run one at a time, the culprit will show.
+            state = KILLED
+            affected[0].task.vertex.batchable = False
+        for attempt in affected:
+            assert self.run
+            attempts.stop(self.run, attempt, state, cause, why)
+
+    # Containers.
+
+    def on_container(self, id: str, message: FromContainer) -> None:
+        container = self.scheduler.pool.containers.get(id)
+        if container is None or container.state is ContainerState.STOPPING:
+            return
+        if container.state is ContainerState.LAUNCHING:
+            container.pid = message.pid
+            self.scheduler.connected(container)
+        if not (container.attempts and (run := self.run)):
+            return
+        for event in message.events:
+            run.event_sent(event)
+        for progress in message.progress:
+            run.attempt(progress.id).progress = progress.fraction
+        for error in message.read_errors:
+            if (consumer := run.attempt(error.id)).state == RUNNING:
+                read_errors.report(run, consumer, error)
+        for returned in message.returned:
+            attempts.take_back(run, run.attempt(returned))
+        for ended in message.ended:
+            attempts.end(run, run.attempt(ended.id), ended)
+
+    def on_disconnect(self, id: str) -> None:
+        container = self.scheduler.pool.containers.get(id)
+        if container and container.state is not ContainerState.STOPPING:
+            container.state = ContainerState.DISCONNECTED
+            self.scheduler.pool.idle.pop(container, None)
+            self.out.after(_EXIT_STATUS_WAIT_S, container, partial(self._give_up_on, container))
+
+    def _give_up_on(self, container: Container) -> None:
+        why = f"Container {container.id} on {container.node} lost contact with the master."
+        self._end_attempts_in(container, FAILED, journal.TASK_HEARTBEAT_ERROR, why)
+        self.scheduler.pool.release(container)
+
+    # The end of a turn.
+
+    def begin(self, run: DagRun, started: journal.DagStarted) -> None:
+        self.scheduler.run, self.scheduler.pool.dag = run, run.number
+        run.start(started)
+
+    def retire(self, run: DagRun) -> None:
+        del self.unfinished[run.number]
+        if run is self.run:
+            self.scheduler.run, self.scheduler.pool.dag = None, 0
+
+    def settle(self) -> None:
+        """Take the steps that the turn's news allows."""
+        scheduler = self.scheduler
+        while scheduler.nodes.suspects:
+            self._blacklist(scheduler.nodes.suspects.pop())
+        if run := self.run:
+            run.send_news()
+            run.wind_up()
+            if run.has_ended:
+                self.retire(run)
+        if self.unfinished and not self.run:
+            started = journal.DagStarted(held_containers=scheduler.pool.held)
+            self.begin(next(iter(self.unfinished.values())), started)
+        scheduler.schedule()
+        self._watch_for_lack_of_room()
+
+    def _blacklist(self, node: str) -> None:
+        scheduler = self.scheduler
+        if scheduler.nodes.blacklist(node):
+            self._log_node(node, NodeChanged.BLACKLISTED)
+            scheduler.asks.cancel_all()
+            for container in [idle for idle in scheduler.pool.idle if idle.node == node]:
+                scheduler.pool.release(container)
+
+    def _watch_for_lack_of_room(self) -> None:
+        scheduler = self.scheduler
+        waiting = bool(scheduler.blocked and scheduler.asks and not scheduler.pool.held)
+        if waiting and not self._waiting_for_room:
+            self.out.after(_REPORT_WAIT_AFTER_S, "room", self._report_wait)
+        self._waiting_for_room = waiting
+        if self._reported_reason and not waiting:
+            self._report_wait()
+
+    def _report_wait(self) -> None:
+        reason = self._no_room_reason if self._waiting_for_room else ""
+        if reason != self._reported_reason and self.run:
+            self.run.log(waiting=journal.Waiting(reason=reason))
+        self._reported_reason = reason

@@ -1,0 +1,72 @@
+"""The application's open requests for containers."""
+
+from __future__ import annotations
+
+import itertools
+
+from am.core.commands import AskContainer, CancelAsk
+from am.core.model import Attempt, Size, Vertex
+from am.core.nodes import Nodes
+from am.core.outbox import Outbox
+from am.core.queues import Queue
+
+_PREWARM_PRIORITY = 2**30
+
+
+class Asks:
+    def __init__(self, out: Outbox, nodes: Nodes) -> None:
+        self._out = out
+        self._nodes = nodes
+        self._ids = itertools.count(1)
+        self._owners: dict[int, tuple[Queue, Attempt]] = {}
+        self.prewarming: set[int] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._owners)
+
+    def keep(self, queue: Queue, wanted: int) -> None:
+        """Have `wanted` asks open for the queue.
+
+        They are made for its last attempts. Reuse serves the first, so asks are seldom cancelled.
+        """
+        while len(queue.asks) > wanted:
+            self.cancel(queue, next(reversed(queue.asks)))
+        if missing := wanted - len(queue.asks):
+            unasked = (a for a in reversed(queue.attempts) if a not in queue.asks)
+            for attempt in reversed(list(itertools.islice(unasked, missing))):
+                self._ask(queue, attempt)
+
+    def _ask(self, queue: Queue, attempt: Attempt) -> None:
+        ask = queue.asks[attempt] = next(self._ids)
+        self._owners[ask] = queue, attempt
+        preferred = attempt.hinted or ((attempt.affinity,) if attempt.affinity else ())
+        avoided = sorted(attempt.avoided | self._nodes.blacklisted)
+        size = queue.vertex.size
+        self._out.commands.append(AskContainer(ask, queue.priority, size, preferred, avoided))
+
+    def cancel(self, queue: Queue, attempt: Attempt) -> None:
+        if ask := queue.asks.pop(attempt, None):
+            del self._owners[ask]
+            self._out.commands.append(CancelAsk(ask))
+
+    def cancel_all(self) -> None:
+        for queue, attempt in list(self._owners.values()):
+            self.cancel(queue, attempt)
+
+    def answered(self, ask: int) -> Vertex | None:
+        """The vertex that the ask was for, if it was still open."""
+        self.prewarming.discard(ask)
+        if ask not in self._owners:
+            return None
+        queue, attempt = self._owners.pop(ask)
+        del queue.asks[attempt]
+        return queue.vertex
+
+    def prewarm(self, count: int, size: Size) -> None:
+        for ask in itertools.islice(self._ids, max(count, 0)):
+            self.prewarming.add(ask)
+            self._out.commands.append(AskContainer(ask, _PREWARM_PRIORITY, size))
+
+    def stop_prewarming(self) -> None:
+        self._out.commands.extend(map(CancelAsk, sorted(self.prewarming)))
+        self.prewarming.clear()

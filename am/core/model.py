@@ -1,0 +1,191 @@
+"""The data of a running DAG and of the containers it runs in. The rules are elsewhere."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple, cast
+
+from minicluster.api.config import Config, master
+from minicluster.api.managers import InEdge, Movement
+from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.plan_pb2 import DagPlan, EdgePlan, SinkPlan, VertexPlan
+from minicluster.rpc.resource_manager_pb2 import LocalResource
+
+# First source, end source, first partition, end partition.
+Span = tuple[int, int, int, int]
+
+
+class Size(NamedTuple):
+    memory_mb: int
+    vcores: int
+
+    def holds(self, other: Size) -> bool:
+        return self.memory_mb >= other.memory_mb and self.vcores >= other.vcores
+
+
+class Setup(NamedTuple):
+    """What a container is launched with. It is reused only for vertices with an equal one."""
+
+    env: frozenset[tuple[str, str]] = frozenset()
+    files: tuple[str, ...] = ()
+    code: tuple[str, ...] = ()
+    launch: str = "fork"
+
+
+@dataclass(slots=True, eq=False)
+class Vertex:
+    index: int
+    plan: VertexPlan = field(repr=False)
+    name: str
+    conf: Config = field(repr=False)
+    size: Size = field(repr=False)
+    setup: Setup = field(repr=False)
+    state: journal.State = journal.INITIALIZING
+    in_edges: list[Edge] = field(default_factory=list, repr=False)
+    out_edges: list[Edge] = field(default_factory=list, repr=False)
+    sinks: list[Sink] = field(default_factory=list, repr=False)
+    ancestors: int = 0  # Bit i is set if vertex i is upstream.
+    depth: int = 0
+    configured: journal.VertexConfigured | None = field(default=None, repr=False)
+    tasks: list[Task] = field(default_factory=list, repr=False)
+    released: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    # Succeeded tasks whose node is gone, and whose output no consumer needs so far.
+    stranded: dict[int, Task] = field(default_factory=dict, repr=False)
+    placed: int = 0  # Attempts that hold a container.
+    running: dict[Attempt, None] = field(default_factory=dict, repr=False)
+    timed_runs: int = 0
+    run_seconds: float = 0.0
+    batchable: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    vertex: Vertex
+    index: int
+    state: journal.State = journal.NEW
+    attempts: list[Attempt] = field(default_factory=list, repr=False)
+    winner: Attempt | None = field(default=None, repr=False)
+    retracted_step: int = 0  # When its last output was taken back.
+
+    @property
+    def live_attempts(self) -> list[Attempt]:
+        return [a for a in self.attempts if a.state in (journal.START_WAIT, journal.RUNNING)]
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    task: Task
+    number: int
+    state: journal.State = journal.START_WAIT
+    cause: journal.Cause = journal.NO_CAUSE
+    diagnostics: str = field(default="", repr=False)
+    hinted: tuple[str, ...] = ()  # Nodes that it waits a while for.
+    affinity: str = ""  # A node that it likes, but does not wait for.
+    avoided: frozenset[str] = frozenset()
+    container: Container | None = field(default=None, repr=False)
+    node: str = ""
+    started_step: int = 0
+    started_at: float = 0.0
+    progress: float = 0.0
+    sink_payloads: tuple[bytes, ...] = field(default=(), repr=False)
+    # Consumers that cannot reach its output, and since when.
+    blamed_by: dict[Attempt, float] | None = field(default=None, repr=False)
+
+    @property
+    def id(self) -> journal.AttemptId:
+        task = self.task
+        return journal.AttemptId(vertex=task.vertex.index, task=task.index, number=self.number)
+
+
+class Edge:
+    """O(sources + destinations) in size, however many pairs it connects."""
+
+    def __init__(self, index: int, plan: EdgePlan, source: Vertex, destination: Vertex) -> None:
+        self.index = index
+        self.plan = plan
+        self.source = source
+        self.destination = destination
+        self.input = next(i for i, p in enumerate(destination.plan.inputs) if index in p.edges)
+        self.source_offset = 0  # Where its tasks begin among the sources of a group's input.
+        movement = cast("Movement", EdgePlan.Movement.Name(plan.movement))
+        self.totals = InEdge(movement, plan.concurrent, tasks=0)
+        self.routes: list[list[Span]] = []
+        # By source task: its output as it goes on the wire, or b"" while there is none.
+        self.outputs: list[bytes] = []
+        self.digests: list[bytes] = []
+        self.completions: list[tuple[int, int]] = []  # Task and bytes, at each first success.
+        self.news: list[tuple[int, bytes]] = []  # What running consumers have not been told.
+
+    def reads(self, task: int, source: int) -> bool:
+        return any(first <= source < end for first, end, _, _ in self.routes[task])
+
+
+class Commit(Enum):
+    NOT_STARTED = auto()
+    STARTED = auto()
+    FINISHED = auto()
+
+
+@dataclass(eq=False)
+class Sink:
+    index: int
+    plan: SinkPlan
+    vertices: list[Vertex]
+    commit: Commit = Commit.NOT_STARTED
+
+
+class ContainerState(Enum):
+    LAUNCHING = auto()
+    CONNECTED = auto()
+    DISCONNECTED = auto()  # Its exit status, which says why, is on the way.
+    STOPPING = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Container:
+    id: str
+    node: str
+    size: Size
+    setup: Setup = field(default_factory=Setup)
+    state: ContainerState = ContainerState.LAUNCHING
+    pid: int = 0
+    attempts: dict[Attempt, None] = field(default_factory=dict, repr=False)
+    idle_since: float = 0.0
+    prewarmed: bool = False  # It has run nothing, so it can still take any job's code.
+
+
+def build_graph(plan: DagPlan, conf: Config) -> tuple[list[Vertex], list[Edge], list[Sink]]:
+    files, code = (
+        tuple(resource.digest for resource in plan.resources if resource.use == use)
+        for use in (LocalResource.WORK_DIR, LocalResource.PYTHON_PATH)
+    )
+    vertices = []
+    for index, given in enumerate(plan.vertices):
+        own = conf | Config.from_json(given.conf_json)
+        size = Size(given.resources.memory_mb, given.resources.vcores)
+        setup = Setup(frozenset(given.env.items()), files, code, own[master.CONTAINER_LAUNCH])
+        vertices.append(Vertex(index, given, given.name, own, size, setup))
+
+    edges = [
+        Edge(index, given, vertices[given.source], vertices[given.destination])
+        for index, given in enumerate(plan.edges)
+    ]
+    for edge in edges:
+        edge.source.out_edges.append(edge)
+        edge.destination.in_edges.append(edge)
+    for vertex in vertices:
+        for edge in vertex.in_edges:
+            vertex.ancestors |= edge.source.ancestors | 1 << edge.source.index
+            vertex.depth = max(vertex.depth, edge.source.depth + 1)
+
+    sinks = [
+        Sink(index, given, [vertices[v] for v in given.vertices])
+        for index, given in enumerate(plan.sinks)
+    ]
+    for sink in sinks:
+        for vertex in sink.vertices:
+            vertex.sinks.append(sink)
+    return vertices, edges, sinks

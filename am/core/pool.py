@@ -1,0 +1,71 @@
+"""The containers that the application holds, from allocation to exit, across DAGs."""
+
+from __future__ import annotations
+
+import random
+from functools import partial
+
+from am.core.commands import LaunchContainer, ReleaseContainer
+from am.core.model import Container, ContainerState, Vertex
+from am.core.outbox import Outbox
+from minicluster.api.config import Config, master
+from minicluster.rpc.journal_pb2 import ContainerChanged
+
+
+class Pool:
+    def __init__(self, conf: Config, out: Outbox) -> None:
+        self._conf = conf
+        self._out = out
+        self._random = random.Random(0)
+        self.dag = 0  # Whose records the changes are.
+        self.containers: dict[str, Container] = {}
+        self.idle: dict[Container, None] = {}  # Longest idle first.
+        self.stopping: set[Container] = set()
+        self.dying: set[Container] = set()  # Stopping, with an attempt perhaps still at work.
+
+    @property
+    def held(self) -> int:
+        return len(self.containers) - len(self.stopping)
+
+    def add(self, container: Container) -> None:
+        self.containers[container.id] = container
+        self._log(container, ContainerChanged.ALLOCATED)
+
+    def launch(self, container: Container, vertex: Vertex | None) -> None:
+        self._log(container, ContainerChanged.LAUNCHED)
+        self._out.commands.append(LaunchContainer(container, vertex))
+
+    def rest(self, container: Container) -> None:
+        container.idle_since = self._out.now
+        self.idle[container] = None
+        shortest = self._conf[master.IDLE_RELEASE_MIN_MS]
+        if shortest >= 0:
+            longest = max(shortest, self._conf[master.IDLE_RELEASE_MAX_MS])
+            seconds = self._random.uniform(shortest, longest) / 1000
+            self._out.after(seconds, ("idle", container.id), partial(self._expire, container))
+
+    def _expire(self, container: Container) -> None:
+        if container in self.idle and self.held > self._conf[master.MIN_HELD_CONTAINERS]:
+            self.release(container)
+
+    def release(self, container: Container) -> None:
+        if container.state is ContainerState.STOPPING or container.id not in self.containers:
+            return
+        container.state = ContainerState.STOPPING
+        self.idle.pop(container, None)
+        self.stopping.add(container)
+        self._log(container, ContainerChanged.RELEASED)
+        self._out.commands.append(ReleaseContainer(container.id))
+
+    def remove(self, container: Container, why: str) -> None:
+        del self.containers[container.id]
+        self.idle.pop(container, None)
+        self.stopping.discard(container)
+        self.dying.discard(container)
+        self._log(container, ContainerChanged.EXITED, why)
+
+    def _log(self, container: Container, change: ContainerChanged.Change, why: str = "") -> None:
+        changed = ContainerChanged(
+            container=container.id, node=container.node, change=change, diagnostics=why
+        )
+        self._out.log(self.dag, container_changed=changed)

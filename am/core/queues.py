@@ -1,0 +1,64 @@
+"""Attempts that wait for a container, by priority and by the nodes that they prefer."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+
+from am.core.model import Attempt, Vertex
+
+# Unlike a dict, it stays fast when its first item is removed again and again.
+_Line = OrderedDict[Attempt, None]
+
+
+class Reach(IntEnum):
+    """How far from its hints an attempt may be placed."""
+
+    NODE = 0
+    RACK = 1
+    ANYWHERE = 2
+
+
+class Queue:
+    """The waiting attempts of one vertex at one priority."""
+
+    def __init__(self, vertex: Vertex, priority: int, since: float) -> None:
+        self.vertex = vertex
+        self.priority = priority
+        self.since = since
+        self.attempts = _Line()
+        self.asks: dict[Attempt, int] = {}
+        self._unhinted = _Line()
+        self._by_node: defaultdict[str, _Line] = defaultdict(_Line)
+
+    def add(self, attempt: Attempt) -> None:
+        for line in self._lines_of(attempt):
+            line[attempt] = None
+
+    def remove(self, attempt: Attempt) -> None:
+        for line in self._lines_of(attempt):
+            line.pop(attempt, None)
+
+    def _lines_of(self, attempt: Attempt) -> list[_Line]:
+        if attempt.hinted:
+            return [self.attempts, *(self._by_node[node] for node in attempt.hinted)]
+        if attempt.affinity:
+            return [self.attempts, self._unhinted, self._by_node[attempt.affinity]]
+        return [self.attempts, self._unhinted]
+
+    def first_for(self, node: str, reach: Reach, rack: Iterable[str] = ()) -> Attempt | None:
+        for line in self._lines_within(node, reach, rack):
+            for attempt in line:
+                if node not in attempt.avoided:
+                    return attempt
+        return None
+
+    def _lines_within(self, node: str, reach: Reach, rack: Iterable[str]) -> Iterator[_Line]:
+        if node in self._by_node:
+            yield self._by_node[node]
+        yield self._unhinted
+        if reach >= Reach.RACK:
+            yield from (self._by_node[mate] for mate in rack if mate in self._by_node)
+        if reach is Reach.ANYWHERE:
+            yield self.attempts

@@ -1,0 +1,42 @@
+"""The built-in edge managers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from minicluster.api.managers import EdgeManager, EdgeShape
+from minicluster.api.ports import Read
+
+
+class ScatterGatherManager(EdgeManager):
+    """Task i reads partition i of every source. With fewer tasks, each reads an even share."""
+
+    def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
+        first, end = (t * shape.partitions // shape.destination_tasks for t in (task, task + 1))
+        return [Read(range(shape.source_tasks), range(first, end))]
+
+
+class BroadcastManager(EdgeManager):
+    def partitions(self, destination_tasks: int) -> int:
+        return 1
+
+    def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
+        return [Read(range(shape.source_tasks), range(1))]
+
+
+class OneToOneManager(EdgeManager):
+    def partitions(self, destination_tasks: int) -> int:
+        return 1
+
+    def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
+        return [Read(range(task, task + 1), range(1))]
+
+
+class FixedReads(EdgeManager):
+    """What a vertex manager installs once it has decided which task reads what."""
+
+    def __init__(self, reads: Sequence[Read]) -> None:
+        self._reads = reads
+
+    def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
+        return [self._reads[task]]

@@ -1,0 +1,1 @@
+"""What surrounds the core: it calls plugins, writes the journal and carries out commands."""

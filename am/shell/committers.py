@@ -1,0 +1,129 @@
+"""Run a DAG's output committers, off the loop and one call at a time."""
+
+from __future__ import annotations
+
+import threading
+from functools import partial
+
+from am.core.dag import DagRun
+from am.core.model import Commit, Sink
+from am.shell.plugins import Loop, load_plugin
+from minicluster.api.connectors import CommitContext, OutputCommitter, TaskOutput
+from minicluster.api.hosting import ContainerContext
+from minicluster.api.tracebacks import explain
+from minicluster.fs import blobs
+from minicluster.rpc import journal_pb2 as journal
+
+
+class Committers:
+    def __init__(self, run: DagRun, host: ContainerContext, loop: Loop) -> None:
+        self._run = run
+        self._host = host
+        self._loop = loop
+        self._lock = threading.Lock()
+        # Those that have neither committed nor aborted.
+        self._open: dict[Sink, OutputCommitter] = {}
+
+    def start(self) -> None:
+        run = self._run
+        for sink in run.sinks:
+            try:
+                if sink.commit is not Commit.FINISHED and (c := load_plugin(sink.plan.committer)):
+                    self._open[sink] = c
+            except Exception as error:
+                self._failed(sink, journal.INIT_FAILURE, "be loaded", error)
+        if run.state != journal.TERMINATING:
+            self._set_up([s for s, committer in self._open.items() if _needs_setup(committer)])
+
+    def _set_up(self, sinks: list[Sink]) -> None:
+        if sinks:
+            self._loop.run_aside(
+                partial(self._call_setup, sinks[0]),
+                lambda _: self._set_up(sinks[1:]),
+                partial(self._failed, sinks[0], journal.INIT_FAILURE, "set up"),
+            )
+            return
+        self._run.sinks_ready = True
+        for sink in self._run.sinks:
+            if sink.commit is Commit.STARTED:
+                self._redo_commit(sink)
+
+    def _call_setup(self, sink: Sink) -> None:
+        with self._lock:
+            if committer := self._open.get(sink):
+                committer.setup(self._context(sink))
+
+    def _redo_commit(self, sink: Sink) -> None:
+        committer = self._open.get(sink)
+        if committer is None or committer.idempotent:
+            self.commit(sink)
+        else:
+            why = (
+                f"The master died while committing sink {sink.plan.name!r}. The commit is not "
+                f"tried again, since {type(committer).__name__} does not set `idempotent = True`."
+            )
+            self._run.fail(journal.COMMIT_FAILURE, why)
+
+    def commit(self, sink: Sink) -> None:
+        if sink not in self._open:
+            self._loop.post(self._committed, journal.CommitFinished(sink=sink.index))
+            return
+        outputs = [
+            TaskOutput(vertex.name, task.index, winner.number, winner.sink_payloads[position])
+            for vertex in sink.vertices
+            for position in [vertex.sinks.index(sink)]
+            for task in vertex.tasks
+            if (winner := task.winner)
+        ]
+        self._loop.run_aside(
+            partial(self._call_commit, sink, outputs),
+            self._committed,
+            partial(self._failed, sink, journal.COMMIT_FAILURE, "commit"),
+        )
+
+    def _call_commit(self, sink: Sink, outputs: list[TaskOutput]) -> journal.CommitFinished:
+        finished = journal.CommitFinished(sink=sink.index)
+        with self._lock:
+            result = self._open[sink].commit(self._context(sink), outputs)
+            del self._open[sink]
+            if result is not None:
+                folder = blobs.dag_folder(self._host.staging_dir, self._run.number)
+                finished.result.CopyFrom(blobs.store(result, folder))
+        return finished
+
+    def _committed(self, finished: journal.CommitFinished) -> None:
+        if not self._run.has_ended:
+            self._run.finish_commit(finished)
+
+    def abort(self) -> None:
+        self._loop.run_aside(
+            self._call_aborts, self._run.aborted, lambda error: self._run.aborted(explain(error))
+        )
+
+    def _call_aborts(self) -> str:
+        problems = []
+        with self._lock:
+            while self._open:
+                sink, committer = self._open.popitem()
+                try:
+                    committer.abort(self._context(sink))
+                except Exception as error:
+                    problems.append(_describe(sink, "abort", error))
+        return "\n\n".join(problems)
+
+    def _failed(self, sink: Sink, cause: journal.Cause, verb: str, error: BaseException) -> None:
+        self._run.fail(cause, _describe(sink, verb, error))
+
+    def _context(self, sink: Sink) -> CommitContext:
+        host, conf = self._host, sink.vertices[0].conf
+        return CommitContext(
+            host.app_id, self._run.number, host.epoch, sink.plan.name, conf, host.staging_dir
+        )
+
+
+def _needs_setup(committer: OutputCommitter) -> bool:
+    return type(committer).setup is not OutputCommitter.setup
+
+
+def _describe(sink: Sink, verb: str, error: BaseException) -> str:
+    return f"{explain(error)}\n\nThe committer of sink {sink.plan.name!r} could not {verb}."

@@ -1,0 +1,151 @@
+"""Run the input initializers of a DAG, and turn their splits into what each task is given."""
+
+from __future__ import annotations
+
+import pickle
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from am.core.dag import DagRun
+from am.core.model import Vertex
+from am.plugins import grouping
+from am.shell.plugins import Loop, load_plugin
+from minicluster.api.connectors import InitializerContext, Split
+from minicluster.api.errors import AttemptCancelled
+from minicluster.api.tracebacks import explain
+from minicluster.fs import blobs
+from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.plan_pb2 import SourcePlan
+
+_NAMED_SPLITS = 3
+
+
+class _Waiter(NamedTuple):
+    vertex: str
+    source: str
+    sender: Vertex
+    events: Future[list[Any]]
+
+
+class Initializers:
+    def __init__(self, run: DagRun, loop: Loop, blob_folder: str) -> None:
+        self._run = run
+        self._loop = loop
+        self._blob_folder = blob_folder
+        self._splits: dict[tuple[Vertex, str], list[Split]] = {}
+        self._unfinished: set[tuple[Vertex, str]] = set()
+        self.waiters: list[_Waiter] = []
+
+    @property
+    def at_work(self) -> bool:
+        return len(self._unfinished) > len(self.waiters)
+
+    def start(self, vertex: Vertex) -> None:
+        for source in _initialized_sources(vertex):
+            key = vertex, source.name
+            self._unfinished.add(key)
+            context = InitializerContext(
+                vertex.name,
+                source.name,
+                vertex.conf,
+                vertex.plan.parallelism if vertex.plan.parallelism >= 0 else None,
+                self._slots(vertex),
+                partial(self._wait_for_events, vertex.name, source.name),
+            )
+            self._loop.run_aside(
+                partial(_initialize, source, context),
+                partial(self._done, key),
+                partial(self._failed, key),
+            )
+
+    def _slots(self, vertex: Vertex) -> int:
+        return max(1, self._run.scheduler.nodes.slots(vertex.size))
+
+    def _done(self, key: tuple[Vertex, str], splits: list[Split]) -> None:
+        self._unfinished.remove(key)
+        self._splits[key] = splits
+
+    def _failed(self, key: tuple[Vertex, str], error: BaseException) -> None:
+        vertex, name = key
+        why = f"{explain(error)}\n\nSource {name!r} of vertex {vertex.name!r} could not be split."
+        self._run.fail(journal.ROOT_INPUT_INIT_FAILURE, why, vertex)
+
+    def finished(self, vertex: Vertex) -> bool:
+        return not any((vertex, source.name) in self._unfinished for source in vertex.plan.sources)
+
+    def count_tasks(self, vertex: Vertex) -> int:
+        """-1 if the vertex has no initializer."""
+        counts = (
+            grouping.count_tasks(self._splits[vertex, s.name], vertex.conf, self._slots(vertex))
+            for s in _initialized_sources(vertex)
+        )
+        return max(counts, default=-1)
+
+    def divide(self, vertex: Vertex, tasks: int) -> list[journal.SourceSplits]:
+        divided = []
+        for source in vertex.plan.sources:
+            splits = self._splits.pop((vertex, source.name), [])
+            if splits and not tasks:
+                raise ValueError(f"Source {source.name!r} has data, but no task would read it.")
+            groups = grouping.divide(splits, tasks)
+            divided.append(journal.SourceSplits(tasks=[self._encode(group) for group in groups]))
+        return divided
+
+    def _encode(self, group: list[Split]) -> journal.TaskSplits:
+        names = [str(split.payload)[:300] for split in group[:_NAMED_SPLITS]]
+        if len(group) > _NAMED_SPLITS:
+            names.append(f"and {len(group) - _NAMED_SPLITS} more")
+        pickled = cloudpickle.dumps([split.payload for split in group])
+        return journal.TaskSplits(
+            splits=blobs.store(pickled, self._blob_folder),
+            description=", ".join(names),
+            hosts=dict.fromkeys(host for split in group for host in split.hosts),
+        )
+
+    def _wait_for_events(self, vertex: str, source: str, sender: str) -> list[Any]:
+        """Runs on the initializer's thread."""
+        senders = {candidate.name: candidate for candidate in self._run.vertices}
+        if sender not in senders:
+            raise ValueError(f"The DAG has no vertex {sender!r}, only {', '.join(senders)}.")
+        waiter = _Waiter(vertex, source, senders[sender], Future())
+        self._loop.post(self._add_waiter, waiter)
+        return [pickle.loads(payload) for payload in waiter.events.result()]
+
+    def _add_waiter(self, waiter: _Waiter) -> None:
+        self.waiters.append(waiter)
+        self.wake_waiters()
+
+    def wake_waiters(self) -> None:
+        for waiter in list(self.waiters):
+            if self._run.state != journal.RUNNING:
+                waiter.events.set_exception(AttemptCancelled())
+            elif waiter.sender.state == journal.SUCCEEDED:
+                waiter.events.set_result(self._events_for(waiter))
+            else:
+                continue
+            self.waiters.remove(waiter)
+
+    def _events_for(self, waiter: _Waiter) -> list[bytes]:
+        events = [
+            event
+            for event in self._run.events
+            if (event.vertex, event.source) == (waiter.vertex, waiter.source)
+            and event.id.vertex == waiter.sender.index
+            and self._run.attempt(event.id).state == journal.SUCCEEDED
+        ]
+        return [event.payload for event in sorted(events, key=lambda event: event.id.task)]
+
+
+def _initialized_sources(vertex: Vertex) -> list[SourcePlan]:
+    return [source for source in vertex.plan.sources if source.initializer.WhichOneof("place")]
+
+
+def _initialize(source: SourcePlan, context: InitializerContext) -> list[Split]:
+    splits = list(load_plugin(source.initializer).initialize(context))
+    for split in splits:
+        if not isinstance(split, Split):
+            raise TypeError(f"An initializer returns Split objects, not {type(split).__name__}.")
+    return splits

@@ -1,0 +1,197 @@
+"""Call a DAG's vertex and edge managers, and hand their decisions to the core."""
+
+from __future__ import annotations
+
+import operator
+import pickle
+from collections import defaultdict
+from collections.abc import Callable
+
+from am.core.dag import DagRun
+from am.core.model import Attempt, Edge, Vertex
+from am.shell.initializers import Initializers
+from am.shell.managed_vertex import ManagedVertex
+from am.shell.plugins import load_plugin
+from minicluster.api.config import master
+from minicluster.api.errors import InvalidDAG
+from minicluster.api.managers import EdgeManager, EdgeShape, VertexManager
+from minicluster.api.ports import Read
+from minicluster.api.tracebacks import explain
+from minicluster.rpc import journal_pb2 as journal
+
+
+class Planner:
+    def __init__(
+        self,
+        run: DagRun,
+        initializers: Initializers,
+        deliver_event: Callable[[Attempt, bytes], None],
+    ) -> None:
+        self.run = run
+        self._initializers = initializers
+        self._deliver_event = deliver_event
+        self._managed = [ManagedVertex(run, vertex) for vertex in run.vertices]
+        self._unpartitioned = [edge for edge in run.edges if edge.totals.partitions is None]
+        # What managers sent to each task. A later attempt gets it again.
+        self.task_events: defaultdict[tuple[Vertex, int], list[bytes]] = defaultdict(list)
+        for managed in self._managed if run.state == journal.RUNNING else ():
+            if not managed.model.configured:
+                initializers.start(managed.model)
+
+    def advance(self) -> None:
+        """Tell the managers what has happened since the last call."""
+        run = self.run
+        self._initializers.wake_waiters()
+        vertex = run.vertices[0]
+        try:
+            for managed in self._managed:
+                if run.state != journal.RUNNING:
+                    return
+                vertex = managed.model
+                if managed.manager or self._start(managed):
+                    self._pass_on_news(managed)
+                    self._apply_decisions(managed)
+            # Last, so that a destination's manager could still choose the number of partitions.
+            for edge in [edge for edge in self._unpartitioned if edge.source.released]:
+                vertex = edge.destination
+                self._partition(edge)
+        except (Exception, SystemExit) as error:
+            why = f"{explain(error)}\n\nVertex {vertex.name!r} could not be planned."
+            run.fail(journal.AM_USERCODE_FAILURE, why, vertex)
+        self._fail_if_stalled()
+
+    def _start(self, managed: ManagedVertex) -> bool:
+        vertex = managed.model
+        if vertex.configured:
+            # By an earlier master. As in Tez, its manager is not brought back.
+            managed.manager = VertexManager()
+            managed.schedule(t.index for t in vertex.tasks if t.state == journal.NEW)
+            return True
+        sources_known = all(edge.source.configured for edge in vertex.in_edges)
+        if not (sources_known and self._initializers.finished(vertex)):
+            return False
+        if managed.parallelism < 0:
+            twins = (e.tasks for e in managed.edges.values() if e.movement == "ONE_TO_ONE")
+            managed.parallelism = next(twins, self._initializers.count_tasks(vertex))
+        managed.manager = managed.choose_manager()
+        managed.manager.on_start(managed)
+        managed.is_final |= managed.parallelism == 0 and not vertex.in_edges
+        return True
+
+    def _pass_on_news(self, managed: ManagedVertex) -> None:
+        manager, seen = managed.manager, managed.completions_seen
+        assert manager
+        # Events first: a task sends them before it completes.
+        if managed.events_seen < len(self.run.events):
+            for event in self.run.events[managed.events_seen :]:
+                if event.vertex == managed.vertex and not event.source:
+                    manager.on_event(managed, pickle.loads(event.payload))
+            managed.events_seen = len(self.run.events)
+        for position, edge in enumerate(managed.model.in_edges):
+            if seen[position] < len(edge.completions):
+                for task, size in edge.completions[seen[position] :]:
+                    manager.on_source_task_completed(managed, edge.source.name, task, size)
+                seen[position] = len(edge.completions)
+
+    def _apply_decisions(self, managed: ManagedVertex) -> None:
+        vertex = managed.model
+        if not vertex.configured:
+            if not managed.is_final:
+                return
+            self._configure(managed)
+        if managed.scheduled:
+            new = [t for t in managed.scheduled if vertex.tasks[t].state == journal.NEW]
+            managed.scheduled.clear()
+            if new:
+                self.run.release_tasks(journal.TasksReleased(vertex=vertex.index, tasks=new))
+        while managed.outgoing_events:
+            task, payload = managed.outgoing_events.pop(0)
+            self.task_events[vertex, task].append(payload)
+            for attempt in vertex.tasks[task].attempts:
+                if attempt.state == journal.RUNNING:
+                    self._deliver_event(attempt, payload)
+
+    def _configure(self, managed: ManagedVertex) -> None:
+        vertex, tasks = managed.model, managed.parallelism
+        for edge in vertex.in_edges:
+            if edge.totals.partitions is None:
+                self._partition(edge)
+            manager = managed.edge_managers.get(edge.source.name) or load_plugin(edge.plan.manager)
+            self.run.route_edge(_route(edge, manager, tasks))
+        sources = self._initializers.divide(vertex, tasks)
+        self.run.configure_vertex(
+            journal.VertexConfigured(vertex=vertex.index, parallelism=tasks, sources=sources)
+        )
+
+    def _partition(self, edge: Edge) -> None:
+        basis = self._managed[edge.destination.index].partition_basis
+        if basis < 0:
+            basis = edge.destination.conf[master.AUTO_PARTITIONS]
+        partitions = operator.index(load_plugin(edge.plan.manager).partitions(basis))
+        if partitions < 0:
+            raise ValueError(f"{_name(edge)} asked for {partitions} partitions.")
+        self._unpartitioned.remove(edge)
+        # Producers need somewhere to write, even if the destination has no task.
+        decision = journal.EdgePartitioned(edge=edge.index, partitions=max(partitions, 1))
+        self.run.partition_edge(decision)
+
+    def _fail_if_stalled(self) -> None:
+        run = self.run
+        if run.state != journal.RUNNING or run.scheduler.has_waiting or self._initializers.at_work:
+            return
+        if any(vertex.placed for vertex in run.vertices):
+            return
+        for managed in self._managed:
+            vertex = managed.model
+            if managed.manager and vertex.state != journal.SUCCEEDED:
+                run.fail(journal.AM_USERCODE_FAILURE, _never_scheduled(managed), vertex)
+        for waiter in self._initializers.waiters:
+            if waiter.sender.state != journal.SUCCEEDED:
+                why = (
+                    f"The initializer of source {waiter.source!r} waits for vertex "
+                    f"{waiter.sender.name!r}, which cannot run before {waiter.vertex!r} has tasks."
+                )
+                run.fail(journal.ROOT_INPUT_INIT_FAILURE, why)
+
+
+def _never_scheduled(managed: ManagedVertex) -> str:
+    left = [task.index for task in managed.model.tasks if task.state == journal.NEW]
+    which = f"tasks {left[:10]}{' and more' * (len(left) > 10)}" if left else "any task"
+    return (
+        f"Nothing is left to run, and {type(managed.manager).__name__} has not scheduled {which} "
+        f"of vertex {managed.vertex!r}. A manager must call ctx.schedule for every task."
+    )
+
+
+def _name(edge: Edge) -> str:
+    return f"The edge from {edge.source.name!r} to {edge.destination.name!r}"
+
+
+def _route(edge: Edge, manager: EdgeManager, tasks: int) -> journal.EdgeRouted:
+    shape = EdgeShape(edge.totals.tasks, edge.totals.partitions or 0, tasks)
+    if edge.totals.movement == "ONE_TO_ONE" and shape.source_tasks != tasks:
+        raise InvalidDAG(
+            f"{_name(edge)} is one-to-one, but joins {shape.source_tasks} tasks to {tasks}. "
+            "Give both vertices the same parallelism, or leave the destination's out."
+        )
+    routed = journal.EdgeRouted(edge=edge.index)
+    for task in range(tasks):
+        route = routed.routes.add()
+        for sources, partitions in manager.reads(task, shape):
+            if not (_within(sources, shape.source_tasks) and _within(partitions, shape.partitions)):
+                raise ValueError(
+                    f"{_name(edge)} routes {Read(sources, partitions)} to task {task}. "
+                    f"Both must be ranges with step 1 that fit {shape}."
+                )
+            if sources and partitions:
+                route.reads.add(
+                    first_source=sources.start,
+                    end_source=sources.stop,
+                    first_partition=partitions.start,
+                    end_partition=partitions.stop,
+                )
+    return routed
+
+
+def _within(given: object, limit: int) -> bool:
+    return isinstance(given, range) and given.step == 1 and given.start >= 0 and given.stop <= limit

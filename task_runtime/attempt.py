@@ -1,0 +1,233 @@
+"""Run one attempt: open its inputs and outputs, call the processor, and say how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import threading
+import time
+import traceback
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from minicluster.api.config import master
+from minicluster.api.counters import TASK_COUNTER, TaskCounters
+from minicluster.api.errors import AttemptCancelled, FatalError
+from minicluster.api.hosting import ContainerContext
+from minicluster.api.ports import (
+    EdgeInputContext,
+    EdgeOutputContext,
+    OutputReport,
+    Read,
+    SinkContext,
+    SourceContext,
+)
+from minicluster.api.registry import Registry
+from minicluster.api.tracebacks import explain
+from minicluster.fs import blobs
+from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.umbilical_pb2 import Assignment
+from task_runtime.context import TaskContext
+from task_runtime.feed import InputFeed
+from task_runtime.umbilical import Reports
+from task_runtime.vertex_code import VertexCode
+
+MAX_REPORT_BYTES = 16 * 2**20
+_MIB = 2**20
+
+
+class Attempt:
+    def __init__(
+        self,
+        assignment: Assignment,
+        code: VertexCode,
+        container: ContainerContext,
+        registry: Registry,
+        reports: Reports,
+    ) -> None:
+        self.id = assignment.id
+        self.code = code
+        self._assignment = assignment
+        self.ctx = TaskContext(container, code.spec, code.conf, self.id, registry, reports)
+        self.feeds = [
+            InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
+        ]
+        self.waits_for_input = False
+        self._events_lock = threading.Lock()
+        self._events: list[bytes] = []
+        self._handle_events: Callable[..., None] | None = None
+        self._event_error: BaseException | None = None
+
+    def _on_wait(self, waiting: bool) -> None:
+        self.waits_for_input = waiting
+
+    def cancel(self) -> None:
+        self.ctx.cancelled = True
+        for feed in self.feeds:
+            feed.cancel()
+
+    def deliver_event(self, payload: bytes) -> None:
+        """From the umbilical's thread, so that a processor can wait for an event in `run`."""
+        try:
+            with self._events_lock:
+                self._events.append(payload)
+                self._pass_on_events()
+        except Exception as error:
+            self._event_error = error
+            raise
+
+    def _pass_on_events(self) -> None:
+        if self._handle_events and self._events:
+            events, self._events = [pickle.loads(payload) for payload in self._events], []
+            self._handle_events(self.ctx, events)
+
+    def run(self) -> journal.AttemptEnded:
+        ctx = self.ctx
+        began = time.perf_counter()
+        unclosed_outputs: list[Any] = []
+        cause = journal.APPLICATION_ERROR
+        try:
+            self._open_ports(unclosed_outputs)
+            self._process()
+            self._close_inputs()
+            cause = journal.OUTPUT_WRITE_ERROR
+            ended = journal.AttemptEnded(id=self.id, state=journal.SUCCEEDED)
+            while unclosed_outputs:
+                self._add_report(ended, unclosed_outputs[0].close())
+                del unclosed_outputs[0]
+            ended.counters.update(ctx.counters)
+            if ended.ByteSize() > MAX_REPORT_BYTES:
+                raise FatalError(
+                    f"The outputs' reports take {ended.ByteSize():,} bytes, and the limit is "
+                    f"{MAX_REPORT_BYTES:,}. Write bulk data to a file, and report its path."
+                )
+        except BaseException as error:
+            ended = self.failure(error, cause if isinstance(error, OSError) else None)
+            self._clean_up(unclosed_outputs)
+        ended.run_seconds = time.perf_counter() - began
+        return ended
+
+    def failure(
+        self, error: BaseException, cause: journal.Cause | None = None
+    ) -> journal.AttemptEnded:
+        lines = [explain(error)]
+        if splits := ", ".join(s.description for s in self._assignment.splits if s.description):
+            lines.append(f"Input split: {splits}")
+        container = self.ctx.container
+        if container.resource_manager:
+            lines.append(f"Logs: {os.path.join(container.history_dir, 'logs', container.id)}")
+        if container.resource_manager and not isinstance(error, AttemptCancelled):
+            traceback.print_exception(error)
+        counters = {k: n for k, n in self.ctx.counters.items() if n.bit_length() < 64}
+        return journal.AttemptEnded(
+            id=self.id,
+            state=journal.FAILED,
+            cause=cause or journal.APPLICATION_ERROR,
+            diagnostics="\n".join(lines),
+            fatal=isinstance(error, FatalError),
+            counters=counters,
+        )
+
+    def _open_ports(self, opened_outputs: list[Any]) -> None:
+        ctx, code, assignment = self.ctx, self.code, self._assignment
+        # The other half is for the interpreter, and for the processor's own data.
+        memory = ctx.container.memory_mb * _MIB // 2 // code.buffering_ports
+        for (name, pickled), given in zip(code.sources, assignment.splits, strict=True):
+            source = pickle.loads(pickled)
+            splits = pickle.loads(blobs.fetch(given.splits))
+            source.open(SourceContext(ctx, name, self._counters("INPUT", name), memory, splits))
+            ctx.inputs[name] = source
+        for (spec, pickled), route, feed in zip(
+            code.inputs, assignment.routes, self.feeds, strict=True
+        ):
+            reads = [
+                Read(range(r.first_source, r.end_source), range(r.first_partition, r.end_partition))
+                for r in route.reads
+            ]
+            common = ctx, spec.name, self._counters("INPUT", spec.name), memory
+            edge = pickle.loads(pickled)
+            edge.open(EdgeInputContext(*common, reads, spec.source_tasks, spec.partitions, feed))
+            ctx.inputs[spec.name] = edge
+        for written, pickled in code.outputs:
+            common = ctx, written.name, self._counters("OUTPUT", written.name), memory
+            output = pickle.loads(pickled)
+            if written.HasField("edge"):
+                output.open(EdgeOutputContext(*common, written.edge, written.partitions))
+            else:
+                output.open(SinkContext(*common, written.shared))
+            ctx.outputs[written.name] = output
+            opened_outputs.append(output)
+
+    def _counters(self, direction: str, name: str) -> TaskCounters:
+        ctx = self.ctx
+        if not self.code.counts_per_port:
+            return TaskCounters(ctx.counters)
+        return TaskCounters(ctx.counters, f"{TASK_COUNTER}_{ctx.vertex}_{direction}_{name}")
+
+    def _process(self) -> None:
+        ctx, processor = self.ctx, self.code.new_processor()
+        if not hasattr(processor, "run"):
+            _check_ran(processor(ctx))
+            return
+        if initialize := getattr(processor, "initialize", None):
+            initialize(ctx)
+        with self._events_lock:
+            self._handle_events = getattr(processor, "handle_events", None)
+            self._pass_on_events()
+        close = getattr(processor, "close", lambda ctx: None)
+        try:
+            _check_ran(processor.run(ctx))
+        finally:
+            with self._events_lock:
+                self._handle_events = None
+            close(ctx)
+        if self._event_error:
+            raise self._event_error
+
+    def _close_inputs(self) -> None:
+        while self.ctx.inputs:
+            self.ctx.inputs.popitem()[1].close()
+
+    def _clean_up(self, unclosed_outputs: list[Any]) -> None:
+        """What fails here would only hide the first error."""
+        while self.ctx.inputs:
+            with contextlib.suppress(Exception):
+                self._close_inputs()
+        for output in unclosed_outputs:
+            with contextlib.suppress(Exception):
+                output.abort()
+
+    def _add_report(self, ended: journal.AttemptEnded, report: OutputReport | None) -> None:
+        if report is None:
+            ended.outputs.add()
+            return
+        sizes = report.partition_bytes
+        ended.outputs.add(
+            payload=report.payload,
+            size_bytes=report.size_bytes,
+            partition_bytes=sizes and round_sizes(sizes, self.ctx.conf[master.PARTITION_STATS]),
+            digest=report.digest,
+            records=report.records,
+        )
+
+
+def round_sizes(sizes: Sequence[int], precision: str) -> Sequence[int]:
+    """As Tez does: up to whole MiB, then down to 0, 1, 10, 100 or 1,000 of them."""
+    if precision != "memory_optimized":
+        return sizes if precision == "precise" else ()
+    return [_BUCKETS[bisect_left(_BUCKET_LIMITS, size)] for size in sizes]
+
+
+_BUCKETS = [mib * _MIB for mib in (0, 1, 10, 100, 1000)]
+_BUCKET_LIMITS = [bucket - _MIB for bucket in _BUCKETS[1:]]
+
+
+def _check_ran(returned: object) -> None:
+    if isinstance(returned, GeneratorType | CoroutineType | AsyncGeneratorType):
+        raise FatalError(
+            "The processor is a generator or coroutine, so calling it ran none of its code. "
+            "Make it a plain function that writes to ctx.output()."
+        )

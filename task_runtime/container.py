@@ -1,0 +1,39 @@
+"""The entry of a task container: a worker on the end of a gRPC umbilical."""
+
+from __future__ import annotations
+
+import os
+import threading
+import traceback
+from collections.abc import Iterable
+
+import grpc
+
+from minicluster.api.hosting import ContainerContext
+from minicluster.rpc import channels, tokens
+from minicluster.rpc.umbilical_pb2 import ContainerSpec, ToContainer
+from minicluster.rpc.umbilical_pb2_grpc import UmbilicalStub
+from task_runtime.worker import Worker
+
+
+def main(container: ContainerContext) -> None:
+    worker = Worker(container)
+    subject = tokens.container_subject(container.epoch, container.id)
+    channel = channels.connect(ContainerSpec.FromString(container.payload).master_address)
+    messages = UmbilicalStub(channel).Connect(
+        iter(worker.reports), metadata=channels.bearer(tokens.issue(container.app_secret, subject))
+    )
+    threading.Thread(target=_listen, args=(messages, worker), name="umbilical", daemon=True).start()
+    worker.run()
+
+
+def _listen(messages: Iterable[ToContainer], worker: Worker) -> None:
+    """A closed umbilical ends the container, whatever its task is doing."""
+    try:
+        for message in messages:
+            worker.deliver(message)
+    except grpc.RpcError as error:
+        os.write(2, f"The umbilical closed: {error.details()}\n".encode())
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
