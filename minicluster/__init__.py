@@ -44,8 +44,14 @@ if TYPE_CHECKING:
     from minicluster.api.managers import EdgeManager, EdgeShape, VertexManager, VertexManagerContext
     from minicluster.api.ports import Input, Output, OutputReport, Read
     from minicluster.api.processor import Context, Processor
-    from minicluster.api.sinks import CollectSink, ParquetSink, TextSink
-    from minicluster.api.sources import ListSource, ParquetSource, TextSource
+    from minicluster.api.sinks import CollectSink, CsvSink, JsonLinesSink, ParquetSink, TextSink
+    from minicluster.api.sources import (
+        CsvSource,
+        JsonLinesSource,
+        ListSource,
+        ParquetSource,
+        TextSource,
+    )
     from minicluster.client.client import Client
     from minicluster.client.handle import DAGHandle
     from minicluster.client.result import Result
@@ -64,6 +70,8 @@ __all__ = [
     "Config",
     "Context",
     "Counters",
+    "CsvSink",
+    "CsvSource",
     "CustomEdge",
     "DAGFailed",
     "DAGHandle",
@@ -79,6 +87,8 @@ __all__ = [
     "InputNotFound",
     "InvalidConfig",
     "InvalidDAG",
+    "JsonLinesSink",
+    "JsonLinesSource",
     "ListSource",
     "MiniCluster",
     "MiniClusterError",
@@ -121,8 +131,8 @@ _EXPORTS = {
     "api.managers": "EdgeManager EdgeShape VertexManager VertexManagerContext",
     "api.ports": "Input Output OutputReport Read",
     "api.processor": "Context Processor",
-    "api.sinks": "CollectSink ParquetSink TextSink",
-    "api.sources": "ListSource ParquetSource TextSource",
+    "api.sinks": "CollectSink CsvSink JsonLinesSink ParquetSink TextSink",
+    "api.sources": "CsvSource JsonLinesSource ListSource ParquetSource TextSource",
     "client.client": "Client",
     "client.handle": "DAGHandle",
     "client.result": "Result",

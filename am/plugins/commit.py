@@ -13,6 +13,7 @@ it resumes where the old one stopped, and the old one, should it wake, finds not
 
 from __future__ import annotations
 
+import itertools
 import os
 import pickle
 from collections.abc import Sequence
@@ -109,4 +110,11 @@ class CollectCommitter(OutputCommitter):
     idempotent = True
 
     def commit(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> bytes:
-        return b"".join([output.payload for output in outputs])
+        pieces: list[bytes | str] = []
+        payloads = (output.payload for output in outputs if output.payload)
+        for are_pickles, run in itertools.groupby(payloads, lambda p: p.startswith(pickle.PROTO)):
+            if are_pickles:
+                pieces.append(b"".join(run))
+            else:
+                pieces += map(os.fsdecode, run)
+        return pickle.dumps(pieces)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from minicluster.api.config.formats import SPLIT_BYTES
 from minicluster.api.connectors import InitializerContext, InputInitializer, Split
 from minicluster.api.sources import ListSplit, StagedChunk
-from minicluster.fs import Entry, filesystem, text
+from minicluster.fs import Entry, csv_records, filesystem, text
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
 # A cut this near to a file's edge, as a share of a task's input, would only leave a sliver.
@@ -44,7 +44,7 @@ class FileSplitter(InputInitializer):
             cuts = sorted(set(self._allowed_cuts(file, cuts)) - {0, file.size_bytes})
         for start, end in itertools.pairwise([0, *cuts, file.size_bytes]):
             hosts = blocks[bisect.bisect(offsets, start) - 1].hosts if blocks else ()
-            yield Split(FileSplit(file.path, start, end), end - start, hosts)
+            yield Split(FileSplit(file.path, start, end, file.size_bytes), end - start, hosts)
 
 
 class LineSplitter(FileSplitter):
@@ -56,6 +56,25 @@ class LineSplitter(FileSplitter):
 
     def _allowed_cuts(self, file: Entry, cuts: list[int]) -> list[int]:
         return cuts if text.is_splittable(file.path, self._encoding) else []
+
+
+class CsvSplitter(LineSplitter):
+    """Cuts only between records, which a reader that starts in mid-file could not find."""
+
+    def __init__(
+        self, paths: Sequence[InputPath], encoding: str, delimiter: str | None, header: bool
+    ) -> None:
+        super().__init__(paths, encoding)
+        self._dialect = delimiter, header
+
+    def _allowed_cuts(self, file: Entry, cuts: list[int]) -> list[int]:
+        if not super()._allowed_cuts(file, cuts):
+            return []
+        with filesystem(file.path).open(file.path) as stream:
+            try:
+                return csv_records.record_starts(stream, file.size_bytes, cuts, *self._dialect)
+            except (csv_records.UnclearDelimiter, text.RecordTooLong):
+                return []  # The reader meets the same fault, and says where.
 
 
 def _cuts_by_size(files: Sequence[Entry], split_bytes: int) -> Iterator[list[int]]:

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from minicluster.api.connectors import Sink, SubmitContext
 from minicluster.api.errors import InvalidDAG, Refused
 from minicluster.api.loading import Deferred
-from minicluster.api.sources import PathArgument, SchemaArgument, arrow_schema, path_text
+from minicluster.api.sources import (
+    PathArgument,
+    SchemaArgument,
+    arrow_schema,
+    checked_delimiter,
+    checked_flag,
+    path_text,
+)
 from minicluster.fs import filesystem
 from minicluster.fs.outputs import Destination
 from minicluster.fs.text import EXTENSIONS
@@ -30,13 +38,12 @@ def _compression_name(given: str | None, choices: Collection[str]) -> str | None
 
 
 class _FolderSink(Sink):
+    folder: str  # Absolute, once resolved.
     _writer: str  # "module:class", which takes the destination and `options`.
 
     def __init__(self, path: PathArgument, overwrite: bool, *options: Any) -> None:
-        if not isinstance(overwrite, bool):
-            raise InvalidDAG(f"overwrite must be True or False, not {overwrite!r}.")
         self.path = path_text(path)
-        self.overwrite = overwrite
+        self.overwrite = checked_flag("overwrite", overwrite)
         self.preload = (self._writer.partition(":")[0],)
         self._options = options
 
@@ -48,12 +55,13 @@ class _FolderSink(Sink):
             raise
         except OSError as error:
             raise Refused(f"Cannot write the output {self.path}: {error.strerror}.") from None
-        writer = Deferred(self._writer, destination, *self._options)
+        resolved = copy.copy(self)
+        resolved.folder = destination.path
+        resolved.output = Deferred(self._writer, destination, *self._options)
         # Pickled, so that the master loads the writer only if parts need rewriting.
-        committer = Deferred(f"{_COMMITTERS}:FolderCommitter", destination, pickle.dumps(writer))
-        sink = Sink(writer, committer)
-        sink.preload = self.preload
-        return sink
+        writer = pickle.dumps(resolved.output)
+        resolved.committer = Deferred(f"{_COMMITTERS}:FolderCommitter", destination, writer)
+        return resolved
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.path!r})"
@@ -87,6 +95,37 @@ class ParquetSink(_FolderSink):
         super().__init__(path, overwrite, arrow_schema(schema), codec)
 
 
+class CsvSink(_FolderSink):
+    """UTF-8 CSV parts with the same columns: those of `schema`, or else all that were written."""
+
+    _writer = f"{_WRITERS}.csv_sink:CsvOutput"
+
+    def __init__(
+        self,
+        path: PathArgument,
+        overwrite: bool = False,
+        *,
+        schema: SchemaArgument = None,
+        header: bool = True,
+        delimiter: str = ",",
+        compression: str | None = None,
+    ) -> None:
+        dialect = checked_delimiter(delimiter), checked_flag("header", header)
+        codec = _compression_name(compression, EXTENSIONS)
+        super().__init__(path, overwrite, arrow_schema(schema), *dialect, codec)
+
+
+class JsonLinesSink(_FolderSink):
+    """One JSON object per record. A pair has the members `key` and `value`."""
+
+    _writer = f"{_WRITERS}.json_sink:JsonOutput"
+
+    def __init__(
+        self, path: PathArgument, overwrite: bool = False, *, compression: str | None = None
+    ) -> None:
+        super().__init__(path, overwrite, _compression_name(compression, EXTENSIONS))
+
+
 class CollectSink(Sink):
     """Pairs for the client, which reads them with `result.collected(name)`."""
 
@@ -99,24 +138,29 @@ class CollectSink(Sink):
         )
 
     @staticmethod
+    def gather(result: bytes) -> bytes:
+        """The committer's result, made to outlast the DAG's staged files."""
+        return pickle.dumps(list(_collected_pickles(result)))
+
+    @staticmethod
     def decode(result: bytes) -> list[tuple[Any, Any]]:
-        """The pairs in the committer's result. Call it before the DAG's staged files are removed.
-
-        The result is a run of pickles: each a list of pairs, or the path of a file of such lists.
-        """
+        """The pairs in the committer's result, or in what `gather` made of it."""
         pairs: list[tuple[Any, Any]] = []
-
-        def read(stream: io.BufferedReader) -> None:
+        for pickles in _collected_pickles(result):
+            stream = io.BufferedReader(io.BytesIO(pickles))
             while stream.peek(1):
-                piece = pickle.load(stream)
-                if isinstance(piece, str):
-                    with io.BufferedReader(filesystem(piece).open(piece)) as file:  # type: ignore[type-var]
-                        read(file)
-                else:
-                    pairs.extend(piece)
-
-        read(io.BufferedReader(io.BytesIO(result)))
+                pairs += pickle.load(stream)
         return pairs
 
     def __repr__(self) -> str:
         return "CollectSink()"
+
+
+def _collected_pickles(result: bytes) -> Iterator[bytes]:
+    """The result is a list of pieces: pickled lists of pairs end to end, or a file of those."""
+    for piece in pickle.loads(result):
+        if isinstance(piece, str):
+            with filesystem(piece).open(piece) as file:
+                yield file.read()
+        else:
+            yield piece

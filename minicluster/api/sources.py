@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,13 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from minicluster.api.connectors import Source, SubmitContext
 from minicluster.api.errors import InputNotFound, InvalidDAG, Refused
 from minicluster.api.loading import Deferred
-from minicluster.fs.inputs import InputPath, list_files
+from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 PathArgument: TypeAlias = "str | os.PathLike[str]"
 SchemaArgument: TypeAlias = "pa.Schema | Mapping[str, Any] | None"
+_Plugins: TypeAlias = tuple[Deferred, Deferred]
 
 _READERS = "task_runtime.formats"
 _INITIALIZERS = "am.plugins.splits"
@@ -50,6 +52,12 @@ def arrow_schema(schema: SchemaArgument) -> pa.Schema | None:
             f"{schema!r} is not a schema ({error}). Give a pyarrow schema, or a dict such as "
             "{'id': 'int64', 'name': str}."
         ) from None
+
+
+def checked_flag(name: str, value: bool) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidDAG(f"{name} must be True or False, not {value!r}.")
+    return value
 
 
 def checked_delimiter(delimiter: str) -> str:
@@ -91,11 +99,14 @@ class _FileSource(Source):
             raise
         except OSError as error:
             raise Refused(f"Cannot read the input {error.filename}: {error.strerror}.") from None
-        source = self._plugins(paths, next((file.path for file in firsts if file), None))
-        source.preload = self.preload
-        return source
+        resolved = copy.copy(self)
+        resolved.paths = [path.path for path in paths]
+        sample = next((FileSplit.whole(file) for file in firsts if file), None)
+        resolved.input, resolved.initializer = self._plugins(paths, sample)
+        return resolved
 
-    def _plugins(self, paths: list[InputPath], first_file: str | None) -> Source:
+    def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
+        """`sample` is a whole file, from which a task with no split can learn the schema."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -113,8 +124,8 @@ class TextSource(_FileSource):
         super().__init__(path)
         self.encoding = _codec_name(encoding)
 
-    def _plugins(self, paths: list[InputPath], first_file: str | None) -> Source:
-        return Source(
+    def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
+        return (
             Deferred(f"{_READERS}.text_source:TextInput", self.encoding),
             Deferred(f"{_INITIALIZERS}:LineSplitter", paths, self.encoding),
         )
@@ -133,10 +144,65 @@ class ParquetSource(_FileSource):
             columns = [columns]
         self.columns = None if columns is None else list(columns)
 
-    def _plugins(self, paths: list[InputPath], first_file: str | None) -> Source:
-        return Source(
-            Deferred(f"{_READERS}.parquet_source:ParquetInput", self.columns, first_file),
+    def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
+        return (
+            Deferred(f"{_READERS}.parquet_source:ParquetInput", self.columns, sample),
             Deferred(f"{_INITIALIZERS}:FileSplitter", paths),
+        )
+
+
+class CsvSource(_FileSource):
+    """Rows as dicts or batches. Columns that `schema` does not name are `str`.
+
+    With `header=False`, columns take the schema's names in order, and then f0, f1... by position.
+    With no `delimiter`, it is whichever of comma, semicolon, TAB and | the header uses.
+    """
+
+    preload = (f"{_READERS}.csv_source",)
+
+    def __init__(
+        self,
+        path: PathArgument | Iterable[PathArgument],
+        schema: SchemaArgument = None,
+        header: bool = True,
+        delimiter: str | None = None,
+        *,
+        encoding: str = "utf-8",
+    ) -> None:
+        super().__init__(path)
+        self.schema = arrow_schema(schema)
+        self.header = checked_flag("header", header)
+        self.delimiter = None if delimiter is None else checked_delimiter(delimiter)
+        self.encoding = _codec_name(encoding)
+
+    def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
+        dialect = self.encoding, self.delimiter, self.header
+        return (
+            Deferred(f"{_READERS}.csv_source:CsvInput", *dialect, self.schema, sample),
+            Deferred(f"{_INITIALIZERS}:CsvSplitter", paths, *dialect),
+        )
+
+
+class JsonLinesSource(_FileSource):
+    """One JSON object per line, as dicts or batches. `schema` fixes columns' types in batches."""
+
+    preload = (f"{_READERS}.json_source",)
+
+    def __init__(
+        self,
+        path: PathArgument | Iterable[PathArgument],
+        *,
+        schema: SchemaArgument = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        super().__init__(path)
+        self.schema = arrow_schema(schema)
+        self.encoding = _codec_name(encoding)
+
+    def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
+        return (
+            Deferred(f"{_READERS}.json_source:JsonInput", self.encoding, self.schema, sample),
+            Deferred(f"{_INITIALIZERS}:LineSplitter", paths, self.encoding),
         )
 
 
@@ -169,19 +235,11 @@ class ListSource(Source):
         self.items = list(items)
 
     def resolve(self, ctx: SubmitContext) -> Source:
-        import cloudpickle
-
         from minicluster.fs.blobs import INLINE_LIMIT_BYTES
 
         count = len(self.items)
         step = count // _LIST_CHUNKS + 1
-        try:
-            pickles = [cloudpickle.dumps(self.items[i : i + step]) for i in range(0, count, step)]
-        except Exception as error:
-            raise InvalidDAG(
-                f"An item of a ListSource cannot be pickled: {error}. "
-                "List plain data, and make such objects in the task."
-            ) from error
+        pickles = [ctx.dumps(self.items[i : i + step]) for i in range(0, count, step)]
         sizes = list(map(len, pickles))
         chunks: Sequence[bytes | StagedChunk] = pickles
         if sum(sizes) > INLINE_LIMIT_BYTES:

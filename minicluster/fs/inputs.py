@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from minicluster.api.errors import InputNotFound, InvalidDAG
@@ -21,6 +22,11 @@ class FileSplit(NamedTuple):
     path: str
     start: int
     end: int
+    file_bytes: int
+
+    @classmethod
+    def whole(cls, file: Entry) -> FileSplit:
+        return cls(file.path, 0, file.size_bytes, file.size_bytes)
 
     def __str__(self) -> str:
         return f"{self.path}, bytes {self.start} to {self.end}"
@@ -77,10 +83,17 @@ def _walk(entry: Entry) -> Iterator[Entry]:
             f"The input {entry.path} is a pipe, a device or a broken link, which tasks cannot "
             "read in ranges. Save its data in a regular file, or leave it out."
         )
+    elif entry.is_link and _leads_back(entry.path):
+        raise InvalidDAG(f"The link {entry.path} leads back to a folder that holds it. Remove it.")
     else:
         for child in filesystem(entry.path).list(entry.path):
             if not child.name.startswith(_HIDDEN):
                 yield from _walk(child)
+
+
+def _leads_back(link: str) -> bool:
+    target = os.path.realpath(link)
+    return any(os.path.realpath(parent) == target for parent in PurePath(link).parents)
 
 
 def _count_hidden(path: str) -> int:

@@ -1,14 +1,13 @@
-"""Where lines and CSV records begin in a file's bytes.
+"""Where lines begin in a file's bytes.
 
 The master cuts files and tasks read them by these same rules. A line ends with LF, CRLF or CR.
 """
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
@@ -72,43 +71,3 @@ def whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
             raise RecordTooLong
     if pending_bytes:
         yield b"".join(pending)
-
-
-def ends_in_quotes(lines: bytes, delimiter: bytes, began_in_quotes: bool) -> bool:
-    """Whether a quoted CSV field is still open after `lines`.
-
-    An even run of quotes changes nothing. An odd run at the start of a field opens one or closes
-    one. An odd run elsewhere closes one or is plain text, as in `5" disk`: either way none is
-    open after it. So reading backwards seldom has far to go.
-    """
-    flipped = False
-    end = len(lines)
-    while (last := lines.rfind(b'"', 0, end)) >= 0:
-        end = last
-        while lines[end - 1 : end] == b'"':
-            end -= 1
-        if (last - end) % 2 == 0:
-            if end and lines[end - 1 : end] not in (delimiter, b"\n", b"\r"):
-                return flipped
-            flipped = not flipped
-    return began_in_quotes != flipped
-
-
-def csv_record_finder(file: BinaryIO, delimiter: bytes) -> Callable[[int], int]:
-    """A function from rising offsets to the first record start at or after each."""
-    file.seek(0)
-    position = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
-
-    def record_start(offset: int) -> int:
-        nonlocal position
-        in_quotes = False
-        while position < offset or in_quotes:
-            end = line_start(file, max(offset, position + 1))
-            if end == position:
-                break
-            for lines in whole_lines(read_range(file, position, end, 2**18)):
-                in_quotes = ends_in_quotes(lines, delimiter, in_quotes)
-            position = end
-        return position
-
-    return record_start

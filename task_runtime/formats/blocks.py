@@ -37,7 +37,7 @@ class Block(NamedTuple):
         line = 1 + _count_lines(self.data[:position])
         if self.split.start:
             before = read_blocks(
-                FileSplit(path, 0, self.split.start), self.encoding, _RECOUNT_BYTES
+                self.split._replace(start=0, end=self.split.start), self.encoding, _RECOUNT_BYTES
             )
             line += sum(_count_lines(block.data) for block in before)
         if self.offset:

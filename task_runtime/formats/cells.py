@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from task_runtime.formats.columns import is_text
 from task_runtime.formats.text_sink import cell
+from task_runtime.records import arrays
+from task_runtime.records.columns import to_values
 
 _PIECE_BYTES = 2**20
 
@@ -49,14 +53,28 @@ def lines(columns: Sequence[pa.Array], separator: bytes) -> memoryview:
 
 
 def concatenate(*parts: pa.Array | bytes) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, b"")
+    arguments = [_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*arguments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _scalar(text: bytes) -> pa.Scalar:
+    """Not `pa.scalar`, which imports pandas where it is installed."""
+    return arrays.from_bytes([text], pa.binary())[0]
 
 
 def content(column: pa.Array) -> memoryview:
     """The bytes of a text column's values, end to end."""
-    _, offsets, data = column.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(column) + 1, column.offset * 4)
-    return memoryview(data or b"").cast("B")[ends[0] : ends[-1]]
+    offsets, data = arrays.offsets_and_data(column)
+    return data[offsets[0] : offsets[-1]].data
+
+
+def may_contain(column: pa.Array, characters: bytes, below: int = 0) -> bool:
+    """A quick look at a text column for any of `characters`, or any byte under `below`."""
+    data = np.frombuffer(content(column), np.uint8)
+    if len(data) and data.min() < below:
+        return True
+    return any(map(data.tobytes().__contains__, characters))
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -78,14 +96,10 @@ def as_text(column: pa.Array) -> pa.Array:
     return by_python(column, cell)
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
-
-
 def by_python(column: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
     texts = [
         None if value is None else spell(value).encode(errors="surrogateescape")
-        for value in column.to_pylist()
+        for value in to_values(column)
     ]
     return pa.array(texts, pa.binary())
 

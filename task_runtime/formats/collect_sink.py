@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import datetime
 import os
 import pickle
 from collections.abc import Mapping
@@ -13,13 +15,13 @@ import cloudpickle
 from minicluster.api.ports import Output, OutputReport, SinkContext
 from minicluster.fs import blobs, filesystem
 from task_runtime.formats.part import naming_full_disk, next_run_length
-from task_runtime.formats.snapshot import IMMUTABLE, snapshot
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 # Payloads are journalled, and the master holds those of all tasks at once.
 _PAYLOAD_LIMIT_BYTES = 8 * 1024
+_IMMUTABLE = frozenset((type(None), bool, int, float, str, bytes, datetime.date, datetime.datetime))
 
 
 class CollectOutput(Output):
@@ -27,7 +29,7 @@ class CollectOutput(Output):
     _pair_limit = 16
     _records = 0
     _size_bytes = 0
-    _payload = b""  # The pickles while they are few; then the pickled path of their file.
+    _payload = b""  # The pickles while they are few; then the path of their file.
     _file: BinaryIO | None = None
 
     def open(self, ctx: SinkContext) -> None:
@@ -35,8 +37,8 @@ class CollectOutput(Output):
         self._pairs: list[tuple[Any, Any]] = []
 
     def write(self, key: Any, value: Any = None) -> None:
-        if type(key) not in IMMUTABLE or type(value) not in IMMUTABLE:
-            key, value = snapshot(key), snapshot(value)
+        if type(key) not in _IMMUTABLE or type(value) not in _IMMUTABLE:
+            key, value = _snapshot(key), _snapshot(value)
             self._dumps = cloudpickle.dumps
         self._pairs.append((key, value))
         if len(self._pairs) >= self._pair_limit:
@@ -50,8 +52,11 @@ class CollectOutput(Output):
         self.write(key, dict(others) if len(others) > 1 else others[0][1] if others else None)
 
     def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
-        for row in batch.to_pylist():
-            self.write_row(row)
+        from task_runtime.formats.cells import pieces
+        from task_runtime.records.reading import batch_pairs
+
+        for piece in pieces(batch):
+            self.write_all(batch_pairs(piece))
 
     def close(self) -> OutputReport:
         self._flush()
@@ -93,5 +98,17 @@ class CollectOutput(Output):
         self._path = f"{self._folder}/{os.urandom(12).hex()}"
         self._file = files.create(self._path)
         self._file.write(self._payload)
-        self._payload = pickle.dumps(self._path)
+        self._payload = os.fsencode(self._path)
         return self._file
+
+
+def _snapshot(value: Any) -> Any:
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    # Flat containers are the usual case, and deepcopy takes several times as long over them.
+    if kind is dict and _IMMUTABLE.issuperset(map(type, [*value, *value.values()])):
+        return value.copy()
+    if (kind is tuple or kind is list) and _IMMUTABLE.issuperset(map(type, value)):
+        return value[:]
+    return copy.deepcopy(value)

@@ -41,6 +41,7 @@ class PartOutput(Output):
     """A format writes to `_path` inside `with self._writing()`, and finishes with `_report`."""
 
     def __init__(self, destination: Destination, extension: str) -> None:
+        super().__init__()
         self._destination = destination
         self._extension = extension
         self._files = filesystem(destination.path)

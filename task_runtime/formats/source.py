@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _RECORDS = "INPUT_RECORDS_PROCESSED"
 # Python objects are made in runs small enough to stay in the processor's cache.
-ROW_RUN = 2048
+_ROW_RUN = 2048
 ROW_RUN_BYTES = 128 * 1024
 
 
@@ -58,9 +58,11 @@ class SourceInput(Input):
             self._reading.close()
 
     def _read_rows(self) -> Iterator[list[Any]]:
+        from task_runtime.records.reading import batch_rows
+
         for batch in self._read_batches():
-            for start in range(0, batch.num_rows, ROW_RUN):
-                yield _dicts(batch.slice(start, ROW_RUN))
+            for start in range(0, batch.num_rows, _ROW_RUN):
+                yield list(batch_rows(batch.slice(start, _ROW_RUN)))
 
     def _read_batches(self) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
@@ -96,7 +98,3 @@ class SourceInput(Input):
             if batch.num_rows:
                 self._ctx.counters.add(_RECORDS, batch.num_rows)
                 yield batch
-
-
-def _dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    return batch.to_pylist()

@@ -21,7 +21,9 @@ class _Run:
         self.conf = Config.check(conf)
         self.staging = str(staging)
         self.resolved = connector.resolve(
-            SubmitContext(self.conf, lambda data: blobs.stage(data, self.staging))
+            SubmitContext(
+                self.conf, lambda data: blobs.stage(data, self.staging), cloudpickle.dumps
+            )
         )
         self.counted = {}
         self.heartbeats = 0

@@ -1,7 +1,7 @@
 import datetime
+import shutil
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.connectors import SinkRun, SourceRun
 
-from minicluster.api.errors import InvalidDAG
 from minicluster.api.sinks import CollectSink
 from minicluster.api.sources import ListSource
 
@@ -46,9 +45,21 @@ def test_without_parallelism_a_list_fills_the_slots():
     assert len(SourceRun(ListSource([1]), slots=3).splits) == 1
 
 
-def test_an_unpicklable_item_is_refused_at_submit():
-    with pytest.raises(InvalidDAG, match="cannot be pickled"):
-        SourceRun(ListSource([threading.Lock()]))
+@pytest.mark.parametrize(
+    ("items", "columns"),
+    [
+        ([{"a": 1}, {"b": "x"}], {"a": [1, None], "b": [None, "x"]}),
+        ([("k", 1), ("l", 2)], {"key": ["k", "l"], "value": [1, 2]}),
+        ([1, 2], {"item": [1, 2]}),
+    ],
+)
+def test_a_list_can_be_read_as_a_table(items, columns):
+    assert SourceRun(ListSource(items)).open().table().to_pydict() == columns
+
+
+def test_a_list_with_no_exact_arrow_form_cannot():
+    with pytest.raises(TypeError, match="by rows"):
+        SourceRun(ListSource([1, 2.5])).open().table()
 
 
 def test_an_input_is_read_once_and_counts_only_what_was_taken():
@@ -92,6 +103,9 @@ def test_a_large_collection_stays_out_of_the_journal(staging):
     result = run.commit()
     assert len(result) < 1000
     assert CollectSink.decode(result) == [("first", None), *pairs]
+    gathered = CollectSink.gather(result)
+    shutil.rmtree(staging)
+    assert CollectSink.decode(gathered) == [("first", None), *pairs]
 
 
 def test_rows_and_batches_are_collected_as_pairs(staging):

@@ -1,0 +1,201 @@
+"""Read CSV with Arrow's parser, a block of whole records at a time. No type is ever guessed."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from minicluster.api.errors import FatalError
+from minicluster.fs import csv_records, text
+from minicluster.fs.inputs import FileSplit
+from task_runtime.formats.blocks import Block, read_blocks
+from task_runtime.formats.source import SourceInput
+
+_BLOCK_BYTES = 2**20
+_ROW_NUMBER = re.compile(r"Row #(\d+): ")
+_COLUMN_NUMBER = re.compile(r"In CSV column #(\d+): ")
+
+
+class _Layout(NamedTuple):
+    """What a file's first lines say."""
+
+    delimiter: bytes
+    schema: pa.Schema
+    data_offset: int  # Where the records after the header begin.
+
+
+class CsvInput(SourceInput):
+    def __init__(
+        self,
+        encoding: str,
+        delimiter: str | None,
+        header: bool,
+        schema: pa.Schema | None,
+        sample: FileSplit | None,
+    ) -> None:
+        self._encoding = encoding
+        self._delimiter = delimiter
+        self._header = header
+        self._declared = schema or pa.schema([])
+        self._sample = sample
+
+    def _read_batches(self) -> Iterator[pa.RecordBatch]:
+        for split in self._ctx.splits:
+            if layout := self._layout_of(split):
+                blocks = read_blocks(split, self._encoding, min(self._batch_bytes, _BLOCK_BYTES))
+                skip = 0 if split.start else layout.data_offset
+                for block in _whole_records(blocks, layout.delimiter, skip):
+                    yield from _table_of(block, layout).to_batches()
+
+    def _empty_schema(self) -> pa.Schema:
+        for split in (*self._ctx.splits, self._sample):
+            if split and (layout := self._layout_of(split)):
+                return layout.schema
+        return self._declared
+
+    def _layout_of(self, split: FileSplit) -> _Layout | None:
+        """None for a file with no record."""
+        whole = split._replace(start=0, end=split.file_bytes)
+        blocks = read_blocks(whole, self._encoding, csv_records.HEAD_BYTES)
+        for head in blocks:
+            head.decode()
+            try:
+                start, delimiter = csv_records.read_preamble(
+                    head.data, self._delimiter, self._header
+                )
+            except csv_records.UnclearDelimiter as choices:
+                raise FatalError(
+                    f"The delimiter of {split.path} could be {choices}. Say which, with delimiter=."
+                ) from None
+            if start < len(head.data):
+                break
+        else:
+            return None
+        first = next(
+            _whole_records(itertools.chain([head], blocks), delimiter, head.offset + start)
+        )
+        record = next(_records(first.data, delimiter))[0]
+        parse = pa.csv.ParseOptions(delimiter=delimiter.decode())
+        names = _parse(record + b"\n", None, parse, None).schema.names
+        data_offset = first.offset + len(record) * self._header
+        return _Layout(delimiter, self._schema_for(names, first), data_offset)
+
+    def _schema_for(self, first_record: list[str], place: Block) -> pa.Schema:
+        declared = self._declared.names
+        names = first_record
+        if not self._header:
+            names = [declared[i] if i < len(declared) else f"f{i}" for i in range(len(names))]
+        for name in names:
+            if names.count(name) > 1:
+                raise place.error(
+                    0,
+                    f"the header names more than one column {name!r}. It must be the first line, "
+                    "with a name for each column; if there is none, give header=False",
+                )
+        for name in declared:
+            if name not in names:
+                raise place.error(0, f"the schema has {name!r}, but the columns here are {names}")
+        types = dict(zip(declared, self._declared.types, strict=True))
+        return pa.schema({name: types.get(name, pa.string()) for name in names})
+
+
+def _whole_records(blocks: Iterator[Block], delimiter: bytes, skip: int) -> Iterator[Block]:
+    """Drops the first `skip` bytes, and joins blocks that end inside a quoted field."""
+    pending: list[Block] = []
+    in_quotes = False
+    for block in blocks:
+        if block.offset < skip:
+            block = block._replace(data=block.data[skip - block.offset :], offset=skip)
+        pending.append(block)
+        in_quotes = csv_records.ends_in_quotes(block.data, delimiter, in_quotes)
+        if in_quotes and block.offset - pending[0].offset > text.MAX_RECORD_BYTES:
+            break
+        if not in_quotes:
+            if data := b"".join([piece.data for piece in pending]):
+                yield pending[0]._replace(data=data)
+            pending = []
+    if in_quotes:
+        data = pending[0].data
+        records = (found.start() for found in _records(data, delimiter))
+        raise pending[0].error(
+            max(records, default=0),
+            'a quote opens in this record and never closes. Inside quotes, write " as ""',
+        )
+
+
+def _records(data: bytes, delimiter: bytes) -> Iterator[re.Match[bytes]]:
+    """Each record that is not an empty line, without its line end. Slow: not for every block."""
+    escaped = re.escape(delimiter)
+    field = rb'(?:"(?:[^"]++|"")*+"?)?[^\r\n%b]*+' % escaped
+    return re.finditer(rb"(?=[^\r\n])%b(?:%b%b)*+" % (field, escaped, field), data)
+
+
+def _table_of(block: Block, layout: _Layout) -> pa.Table:
+    if not block.data.isascii():
+        block.decode()
+    # Spreadsheets save an empty row as bare delimiters.
+    bare = layout.delimiter * (len(layout.schema) - 1)
+    try:
+        table = _parse_records(block.data, layout)
+        if not bare or not _may_have_empty_rows(table):
+            return table
+    except pa.ArrowInvalid:
+        pass
+    blank = b" \t" + layout.delimiter
+    records = [r for r in _records(block.data, layout.delimiter) if r[0].strip(blank)]
+    try:
+        return _parse_records(b"\n".join([*(record[0] for record in records), b"", b""]), layout)
+    except pa.ArrowInvalid as error:
+        raise _locate(str(error), block, layout, [r.start() for r in records]) from None
+
+
+def _may_have_empty_rows(table: pa.Table) -> bool:
+    empty = None
+    for column in table.columns:
+        if column.type == pa.string():
+            here = pc.equal(pc.binary_length(column), 0)
+        elif column.null_count:
+            here = pc.is_null(column)
+        else:
+            return False
+        empty = here if empty is None else pc.and_(empty, here)
+        if not pc.any(empty).as_py():
+            return False
+    return True
+
+
+def _locate(message: str, block: Block, layout: _Layout, starts: list[int]) -> FatalError:
+    row, column = _ROW_NUMBER.search(message), _COLUMN_NUMBER.search(message)
+    problem = _COLUMN_NUMBER.sub("", _ROW_NUMBER.sub("", message, count=1), count=1)[:300]
+    if column:
+        name = layout.schema.names[int(column[1])]
+        problem = f"column {name!r}: {problem}. Correct it, or leave the column out of the schema"
+    else:
+        problem += (
+            f". Every row needs the columns {layout.schema.names}; "
+            f"a value that holds {layout.delimiter.decode()!r} needs quotes"
+        )
+    return block.error(starts[min(int(row[1]), len(starts)) - 1] if row else 0, problem)
+
+
+def _parse_records(data: bytes, layout: _Layout) -> pa.Table:
+    parse = pa.csv.ParseOptions(delimiter=layout.delimiter.decode())
+    convert = pa.csv.ConvertOptions(column_types=layout.schema, null_values=[""], check_utf8=False)
+    return _parse(data, layout.schema.names, parse, convert)
+
+
+def _parse(
+    data: bytes,
+    names: list[str] | None,
+    parse: pa.csv.ParseOptions,
+    convert: pa.csv.ConvertOptions | None,
+) -> pa.Table:
+    # As one block, so that Arrow never has to look for a record's start.
+    read = pa.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
+    return pa.csv.read_csv(pa.BufferReader(data), read, parse, convert)

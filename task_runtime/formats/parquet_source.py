@@ -1,0 +1,105 @@
+"""Read Parquet. A split takes the row groups whose midpoint lies in its range."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from minicluster.api.errors import FatalError
+from minicluster.fs import filesystem
+from minicluster.fs.inputs import FileSplit
+from task_runtime.formats.source import SourceInput
+
+# Read column chunks a piece at a time, since a row group may be larger than the container.
+_READ_BUFFER_BYTES = 2**18
+_MAX_BATCH_ROWS = 2**19
+
+
+class ParquetInput(SourceInput):
+    def __init__(self, columns: list[str] | None, sample: FileSplit | None) -> None:
+        self._columns = columns
+        self._sample = sample
+
+    def _read_batches(self) -> Iterator[pa.RecordBatch]:
+        for split in self._ctx.splits:
+            self._ctx.task.keep_alive()
+            if split.start < split.end:
+                with open_parquet(split.path) as file:
+                    self._check_columns(file, split.path)
+                    groups = _row_groups_of(split, file.metadata)
+                    yield from read_row_groups(file, groups, self._columns, self._batch_bytes)
+
+    def _empty_schema(self) -> pa.Schema:
+        for split in (*self._ctx.splits, self._sample):
+            if split and split.end:
+                with open_parquet(split.path) as file:
+                    self._check_columns(file, split.path)
+                    return file.read_row_groups([], self._columns, use_threads=False).schema
+        return pa.schema([])
+
+    def _check_columns(self, file: pq.ParquetFile, path: str) -> None:
+        # Arrow would leave an unknown column out without a word.
+        for column in self._columns or ():
+            names = file.schema_arrow.names
+            if column not in names:
+                raise FatalError(f"{path} has no column {column!r}. Choose from {names}.")
+
+
+@contextlib.contextmanager
+def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
+    with filesystem(path).open_arrow(path) as stream:
+        try:
+            yield pq.ParquetFile(stream, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+        except pa.ArrowInvalid as error:
+            raise FatalError(
+                f"Cannot read {path} as Parquet: {error} "
+                "To leave a file out, name the others with a glob such as *.parquet."
+            ) from None
+        except OSError as error:
+            raise OSError(f"Cannot read {path}: {error}") from None
+
+
+def read_row_groups(
+    file: pq.ParquetFile, groups: list[int], columns: list[str] | None, batch_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    for index in groups:
+        group = file.metadata.row_group(index)
+        if group.num_rows:
+            rows = _batch_rows(file, index, columns, batch_bytes)
+            yield from file.iter_batches(rows, [index], columns, use_threads=False)
+
+
+def _batch_rows(
+    file: pq.ParquetFile, index: int, columns: list[str] | None, batch_bytes: int
+) -> int:
+    """A batch length that divides the row group evenly, within `batch_bytes`."""
+    group = file.metadata.row_group(index)
+    row_bytes = group.total_byte_size / group.num_rows
+    # Encoded sizes can be far below the truth, as when a dictionary holds long values.
+    if group.num_rows > 64 and any(
+        chunk.physical_type == "BYTE_ARRAY" or "." in chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+    ):
+        probe = next(file.iter_batches(16, [index], columns, use_threads=False))
+        row_bytes = max(row_bytes, probe.nbytes / probe.num_rows)
+    row_bytes = max(row_bytes, 8 * group.num_columns, 1)
+    limit = max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes)))
+    batches = -(-group.num_rows // limit)
+    return int(-(-group.num_rows // batches))
+
+
+def _row_groups_of(split: FileSplit, metadata: pq.FileMetaData) -> list[int]:
+    """Places row groups by their share of the file, since some writers record wrong offsets."""
+    sizes = [metadata.row_group(i).total_byte_size + 1 for i in range(metadata.num_row_groups)]
+    ends, total = itertools.accumulate(sizes), sum(sizes)
+    midpoints = [
+        (2 * end - size) * split.file_bytes // (2 * total)
+        for end, size in zip(ends, sizes, strict=True)
+    ]
+    return [
+        index for index, midpoint in enumerate(midpoints) if split.start <= midpoint < split.end
+    ]
