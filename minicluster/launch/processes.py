@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import os
 import signal
 import socket
@@ -103,9 +104,11 @@ class Children:
             victims = [pid for pid in families if pid not in spare and pid not in untouchable]
             if not victims:
                 return
-            for pid in sorted(pid for child in victims for pid in families[child]):
+            pids = [pid for child in victims for pid in families[child]]
+            # All are frozen first, so that none takes another's end for a failure, or forks.
+            for number, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), pids):
                 try:
-                    os.kill(pid, signal.SIGKILL)
+                    os.kill(pid, number)
                 except PermissionError:  # It ran sudo, say. Waiting for it would never end.
                     untouchable.add(pid)
                 except ProcessLookupError:

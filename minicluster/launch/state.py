@@ -78,7 +78,7 @@ def find_application(app_id: str) -> ApplicationRecord:
     ):
         return record
     raise Refused(
-        f"No application {app_id!r} is kept in {state.history}. `minicluster apps` lists them."
+        f"No application {app_id!r} is kept in {state.history}. `minicluster apps --all` lists them."
     )
 
 

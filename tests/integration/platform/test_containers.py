@@ -166,3 +166,16 @@ def test_each_node_serves_shuffle_but_not_without_a_token(shared_cluster, master
 def test_variables_that_a_process_reads_at_its_start_take_effect(master):
     assert master.output_of("print(time.tzname[0])", env={"TZ": "ABC-3"}) == "ABC"
     assert master.output_of("print(sys.flags.optimize)", env={"PYTHONOPTIMIZE": "1"}) == "1"
+
+
+def test_a_work_folder_is_removed_even_if_made_read_only(master, tmp_path):
+    (tmp_path / "linked").mkdir(0o500)
+    source = f"""
+        os.makedirs("a/b/c")
+        os.symlink("{tmp_path}/linked", "a/link")
+        os.chmod("a/b", 0)
+        os.chmod("a", 0o500)
+        print(ctx.work_dir)
+    """
+    assert not os.path.exists(master.output_of(source))
+    assert (tmp_path / "linked").stat().st_mode & 0o777 == 0o500
