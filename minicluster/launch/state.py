@@ -78,7 +78,8 @@ def find_application(app_id: str) -> ApplicationRecord:
     ):
         return record
     raise Refused(
-        f"No application {app_id!r} is kept in {state.history}. `minicluster apps --all` lists them."
+        f"No application {app_id!r} is kept in {state.history}. "
+        "`minicluster apps --all` lists them."
     )
 
 

@@ -32,6 +32,13 @@ def test_a_container_has_its_own_process_folder_and_environment(master, shared_c
         assert secret not in json.dumps([seen["env"], seen["argv"]])
 
 
+def test_the_processes_that_fork_stay_single_threaded(master, shared_cluster):
+    modules = ["pyarrow.compute", "pyarrow.parquet", "task_runtime.fetch"]
+    source = "print(len(os.listdir(f'/proc/{os.getppid()}/task')))"
+    assert master.output_of(source, preload=modules) == "1"
+    assert psutil.Process(shared_cluster.address.pid).num_threads() == 1
+
+
 def test_preloaded_modules_are_there_with_pools_sized_and_random_numbers_fresh(master):
     source = """
         arrow, random = sys.modules["pyarrow"], sys.modules["numpy.random"]

@@ -137,6 +137,12 @@ def test_rounds_of_start_and_stop_leak_nothing_in_the_owner(home):
         cluster.client()
 
 
+def test_stopping_a_cluster_closes_its_clients_first(home):
+    with MiniCluster(nodes=1) as cluster:
+        cluster.client().prewarm(1)
+    assert [record.state for record in state.kept_applications()] == ["SUCCEEDED"]
+
+
 def test_the_starters_folder_is_not_importable_in_containers(home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", f".:{tmp_path}/library")
