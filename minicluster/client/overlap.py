@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Mapping
 
+from minicluster.api.config import master
 from minicluster.api.connectors import Sink, Source
 from minicluster.api.errors import InvalidDAG
 
@@ -23,17 +24,15 @@ def check_paths(
                 "one would replace the other. Give each its own folder, or share one sink "
                 "through dag.group(..., sinks=...)."
             )
-    # A sink's folder exists at this point only if it is to be overwritten.
-    replaced = {w: f for w, f in folders.items() if "://" in f or os.path.exists(f)}
-    for (sink, folder), (what, source) in itertools.product(replaced.items(), sources.items()):
-        for path in map(_real, getattr(source, "paths", ())):
-            # Updating a data set in place is safe, if nothing is replaced until all is read.
-            in_place = path == folder or path.startswith(f"{folder}part-")
-            if path.startswith(folder) and (commits_early or not in_place):
-                raise InvalidDAG(
-                    f"The {sink} overwrites {folder}, which would delete {path[:-1]}, an input "
-                    f"of the {what}. Write to another folder."
-                )
+    # Updating a data set in place is safe if nothing is replaced until all has been read.
+    if not commits_early:
+        return
+    for (sink, folder), (what, source) in itertools.product(folders.items(), sources.items()):
+        if any(_real(path).startswith(folder) for path in getattr(source, "paths", ())):
+            raise InvalidDAG(
+                f"The {sink} would replace {folder} while the {what} may still be reading it. "
+                f"Write to another folder, or leave {master.COMMIT_ON_DAG_SUCCESS.name} true."
+            )
 
 
 def _real(path: str) -> str:

@@ -10,6 +10,7 @@ import dis
 import functools
 import importlib
 import io
+import marshal
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -22,6 +23,8 @@ from minicluster.client.code import is_local
 
 _IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 _MAX_SEARCH_DEPTH = 8
+# Later versions write equal code differently, depending on reference counts.
+_STABLE_MARSHAL_VERSION = 2
 
 
 class JobPickler:
@@ -56,12 +59,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     imports: set[str]
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            # cloudpickle may drop the file name, which tracebacks, debuggers and coverage need.
+            return marshal.loads, (marshal.dumps(obj, _STABLE_MARSHAL_VERSION),)
         if isinstance(obj, ModuleType):
             if obj.__name__ != "__main__" and is_local(obj) and obj.__name__ in sys.modules:
                 # By name even for a conftest: by value, all its globals would have to pickle.
                 self.imports.add(obj.__name__.partition(".")[0])
                 return importlib.import_module, (obj.__name__,)
-        elif isinstance(obj, FunctionType | type) or callable(obj):
+        elif callable(obj):
             return self._reduce_definition(obj)
         return super().reducer_override(obj)
 

@@ -40,7 +40,6 @@ class Session:
         self._waiting = ""
         self._prewarms: list[tuple[FromClient, queue.SimpleQueue[int | None]]] = []
         self._closing = False
-        self._detached = False
         self.ended = False  # It takes no more DAGs.
         self._thread = threading.Thread(target=self._follow, name=application.id, daemon=True)
         self._thread.start()
@@ -122,7 +121,6 @@ class Session:
 
     def detach(self) -> None:
         """Leave the master to finish the DAGs that it has acknowledged."""
-        self._detached = True
         self.application.forget()
         self._thread.join()
 
@@ -137,10 +135,8 @@ class Session:
             while not isinstance(news := self.application.next_link(self._on_waiting), Ending):
                 self._talk(news)
             self._settle(news)
-        except Exception:
+        except Exception as error:
             # Whoever waits on a DAG gets the error, rather than waiting for ever.
-            if self._detached:
-                error = ClusterUnreachable(f"The client has detached from {self.application.id}.")
             for run in self._stop_accepting():
                 run.end(error)
         finally:
