@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pickle
+import sys
 import threading
 import time
-import traceback
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -15,7 +14,7 @@ from typing import Any
 
 from minicluster.api.config import master
 from minicluster.api.counters import TASK_COUNTER, TaskCounters
-from minicluster.api.errors import AttemptCancelled, FatalError
+from minicluster.api.errors import FatalError
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import (
     EdgeInputContext,
@@ -105,29 +104,32 @@ class Attempt:
                     f"{MAX_REPORT_BYTES:,}. Write bulk data to a file, and report its path."
                 )
         except BaseException as error:
-            ended = self.failure(error, cause if isinstance(error, OSError) else None)
+            ended = self.raised(error, cause if isinstance(error, OSError) else None)
             self._clean_up(unclosed_outputs)
         ended.run_seconds = time.perf_counter() - began
         return ended
 
-    def failure(
+    def raised(
         self, error: BaseException, cause: journal.Cause | None = None
     ) -> journal.AttemptEnded:
-        lines = [explain(error)]
+        ended = self.failure(explain(error), cause or journal.APPLICATION_ERROR)
+        ended.fatal = isinstance(error, FatalError)
+        return ended
+
+    def failure(self, why: str, cause: journal.Cause) -> journal.AttemptEnded:
+        lines = [why]
         if splits := ", ".join(s.description for s in self._assignment.splits if s.description):
             lines.append(f"Input split: {splits}")
-        container = self.ctx.container
-        if container.resource_manager:
-            lines.append(f"Logs: {os.path.join(container.history_dir, 'logs', container.id)}")
-        if container.resource_manager and not isinstance(error, AttemptCancelled):
-            traceback.print_exception(error)
-        counters = {k: n for k, n in self.ctx.counters.items() if n.bit_length() < 64}
+        if log_dir := self.ctx.container.log_dir:
+            lines.append(f"Logs: {log_dir}")
+            with contextlib.suppress(OSError):
+                print(why, file=sys.stderr)
+        counters = {k: n for k, n in self.ctx.counters.copy().items() if n.bit_length() < 64}
         return journal.AttemptEnded(
             id=self.id,
             state=journal.FAILED,
-            cause=cause or journal.APPLICATION_ERROR,
+            cause=cause,
             diagnostics="\n".join(lines),
-            fatal=isinstance(error, FatalError),
             counters=counters,
         )
 

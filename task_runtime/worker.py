@@ -6,7 +6,10 @@ import os
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 
+from minicluster.api.config import master
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.registry import Registry
 from minicluster.fs.code import JobCode
@@ -15,6 +18,7 @@ from minicluster.rpc.umbilical_pb2 import ToContainer
 from task_runtime.attempt import Attempt
 from task_runtime.umbilical import Reports
 from task_runtime.vertex_code import VertexCode
+from task_runtime.watchdog import watching
 
 
 class Worker:
@@ -62,7 +66,7 @@ class Worker:
             attempt.deliver_event(payload)
         except Exception as error:
             # Its `run` may be waiting for this very event, and would never return.
-            self.reports.add(ended=[attempt.failure(error)])
+            self.reports.add(ended=[attempt.raised(error)])
 
     def _give_back(self) -> list[journal.AttemptId]:
         with self._changed:
@@ -79,19 +83,25 @@ class Worker:
             attempt.cancel()
         self.reports.close()
 
-    def run(self) -> None:
+    def run(self, around: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
         last_code = None
         while attempt := self._next_attempt():
             if attempt.code is not last_code:
                 self._registry.clear("vertex")
                 last_code = attempt.code
-            ended = attempt.run()
+            with around(), self._watched(attempt):
+                ended = attempt.run()
             del self._assigned[_key(attempt.id)], attempt
             # The master may have this container killed as soon as it hears.
-            sys.stdout.flush()
-            sys.stderr.flush()
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+                sys.stderr.flush()
             returned = self._give_back() if ended.state != journal.SUCCEEDED else ()
             self.reports.add(ended=[ended], returned=returned)
+
+    def _watched(self, attempt: Attempt) -> AbstractContextManager[None]:
+        interval_ms = attempt.code.conf[master.STUCK_INTERVAL_MS]
+        return watching(attempt, interval_ms, self.reports) if interval_ms > 0 else nullcontext()
 
     def _next_attempt(self) -> Attempt | None:
         with self._changed:

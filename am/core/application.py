@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from am.core import attempts, read_errors
+from am.core import attempts, read_errors, speculation
 from am.core.dag import DagRun
 from am.core.model import Container, ContainerState, Setup, Size
 from am.core.nodes import Node
@@ -192,6 +192,7 @@ class Application:
     def begin(self, run: DagRun, started: journal.DagStarted) -> None:
         self.scheduler.run, self.scheduler.pool.dag = run, run.number
         run.start(started)
+        speculation.watch(run)
 
     def retire(self, run: DagRun) -> None:
         del self.unfinished[run.number]

@@ -113,6 +113,7 @@ def _succeed(run: DagRun, attempt: Attempt, ended: journal.AttemptEnded) -> None
     task.winner = attempt
     vertex.timed_runs += 1
     vertex.run_seconds += ended.run_seconds
+    vertex.squared_run_seconds += ended.run_seconds**2
     reports = ended.outputs[:]
     attempt.sink_payloads = tuple([r.payload for r in reports[len(vertex.out_edges) :]])
     if len(task.attempts) > 1:

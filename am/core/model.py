@@ -58,6 +58,7 @@ class Vertex:
     running: dict[Attempt, None] = field(default_factory=dict, repr=False)
     timed_runs: int = 0
     run_seconds: float = 0.0
+    squared_run_seconds: float = 0.0
     batchable: bool = True
 
 

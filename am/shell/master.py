@@ -95,6 +95,10 @@ class Master:
         self._containers.disconnect(id)
         self.application.on_disconnect(id)
 
+    def abandon(self, why: str) -> None:
+        """End at once, as a killed process would."""
+        self.outcome = yarn.Finish(state=yarn.ApplicationReport.KILLED, diagnostics=why)
+
     def turn(
         self, now: float, actions: Iterable[tuple[Callable[..., None], tuple[Any, ...]]]
     ) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -26,10 +27,15 @@ class ContainerContext:
     local_dir: str  # The application's folder on this node, removed when the application ends.
     staging_dir: str  # The application's folder that all nodes see, removed likewise.
     history_dir: str
-    resource_manager: str  # host:port
+    resource_manager: str  # host:port. Empty in local mode.
     services: Mapping[str, str]  # This node's auxiliary services: name to URL.
     app_secret: str = field(repr=False)
     payload: bytes = field(repr=False)
+
+    @property
+    def log_dir(self) -> str:
+        """Where its stdout and stderr go. Empty in local mode, where they are the client's."""
+        return self.resource_manager and os.path.join(self.history_dir, "logs", self.id)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The backend for local mode: each master runs on a thread of this process, in a temporary folder."""
+"""The backend for local mode: each master is a thread of this process, in a temporary folder."""
 
 from __future__ import annotations
 

@@ -7,6 +7,8 @@ import shutil
 import sys
 from collections.abc import Sequence
 
+from minicluster.fs.archives import unpack
+
 
 class JobCode:
     def __init__(self, work_dir: str) -> None:
@@ -19,18 +21,20 @@ class JobCode:
         if archives == self._archives:
             return
         if self._folder:
-            self._uninstall()
+            forget_modules(self._folder)
+            shutil.rmtree(self._folder, ignore_errors=True)
         self._archives = archives
         self._folder = os.path.join(self._work_dir, f".code-{os.urandom(4).hex()}")
         for archive in archives:
-            shutil.unpack_archive(archive, self._folder, "zip")
+            unpack(archive, self._folder)
         sys.path.insert(0, self._folder)
 
-    def _uninstall(self) -> None:
-        for name, module in list(sys.modules.items()):
-            spec = getattr(module, "__spec__", None)
-            places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
-            if any(place.startswith(self._folder) for place in places):
-                del sys.modules[name]
-        sys.path.remove(self._folder)
-        shutil.rmtree(self._folder, ignore_errors=True)
+
+def forget_modules(folder: str) -> None:
+    """Take `folder` off sys.path, and what was imported from it out of sys.modules."""
+    for name, module in list(sys.modules.items()):
+        spec = getattr(module, "__spec__", None)
+        places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+        if any(place.startswith(folder) for place in places):
+            del sys.modules[name]
+    sys.path.remove(folder)

@@ -65,6 +65,29 @@ MAX_BLAMING_HOST_FRACTION = Key(
 MAX_READ_ERROR_S = Key(
     "tez.am.max.allowed.time-sec.for-read-error", 5, "or one consumer for this long.", minimum=0
 )
+STUCK_INTERVAL_MS = Key(
+    "tez.task.progress.stuck.interval-ms",
+    -1,
+    "An attempt fails, with its stack, after this long without progress. -1: never.",
+)
+SPECULATION = Key("tez.am.speculation.enabled", False, "Run a second attempt of a slow task.")
+SLOW_TASK_DEVIATIONS = Key(
+    "tez.am.legacy.speculative.slowtask.threshold",
+    1.0,
+    "A task that reports no progress is slow at twice the mean time plus this many deviations.",
+    minimum=0,
+)
+SINGLE_TASK_TIMEOUT_MS = Key(
+    "tez.am.legacy.speculative.single.task.vertex.timeout",
+    -1,
+    "The only task of a vertex is slow after this many milliseconds. -1: never.",
+)
+SCAN_INTERVAL_MS = Key(
+    "tez.am.soonest.retry.after.no.speculate", 1000, "Milliseconds between looks.", minimum=1
+)
+SCAN_PAUSE_MS = Key(
+    "tez.am.soonest.retry.after.speculate", 15000, "The same after a duplicate.", minimum=1
+)
 BLACKLISTING = Key("tez.am.node-blacklisting.enabled", True, "Stop using a node that fails tasks.")
 MAX_NODE_FAILURES = Key(
     "tez.am.maxtaskfailures.per.node",
