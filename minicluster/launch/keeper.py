@@ -55,11 +55,13 @@ def main() -> None:
         selector = selectors.DefaultSelector()
         selector.register(children, selectors.EVENT_READ)
         owner = selector.register(orders.get("owner", starter), selectors.EVENT_READ)
-        while supervisor not in children.reap() and not children.asked_to_end:
+        while (code := children.reap().get(supervisor)) is None and not children.asked_to_end:
             if any(key is owner for key, _ in selector.select()):
                 if not (detached and starter.recv(1)):
                     break
                 selector.unregister(starter)
+        if code:
+            sys.exit(f"The supervisor {processes.describe_exit(code)}.")
     finally:
         children.kill_all()
         cleanup.clear_run(run, settings.conf)

@@ -97,13 +97,16 @@ class StartedCluster:
                 self.address = address
                 self.nodes = sorted(nodes, key=lambda node: (len(node.id), node.id))
                 return
-        raise ClusterUnreachable(
-            f"The cluster did not come up. The end of {self._run.log}:\n{tail(self._run.log)}"
-        )
+        raise self._failure("did not come up")
+
+    def _failure(self, what: str) -> ClusterUnreachable:
+        log = self._run.log
+        return ClusterUnreachable(f"The cluster {what}. The end of {log}:\n{tail(log)}")
 
     def wait(self) -> None:
         """Returns when a cluster that is not detached has been stopped from elsewhere."""
-        self._keeper.wait()
+        if self._keeper.wait():
+            raise self._failure("died")
 
     def stop(self) -> None:
         """Returns when its processes and scratch data are gone."""

@@ -143,12 +143,13 @@ class Supervisor:
     def _reap(self) -> None:
         ended = self._children.reap()
         if self._rm_pid in ended:
-            log.error("The resource manager %s.", processes.describe_exit(ended[self._rm_pid]))
-            self._stopping = True
+            how = processes.describe_exit(ended[self._rm_pid])
+            raise SystemExit(f"The resource manager {how}.")
         lost = [node for node in self._nodes.values() if node.manager in ended]
         for node in lost:
             log.warning("%s %s.", node.id, processes.describe_exit(ended[node.manager]))
-            self._stopping |= not node.came_up
+            if not node.came_up:
+                raise SystemExit(f"{node.id} did not start.")
             self._selector.unregister(node.link)
             node.link.close()
             del self._nodes[node.id]

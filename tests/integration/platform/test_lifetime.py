@@ -75,7 +75,7 @@ def test_stop_returns_when_nothing_is_left(home, tmp_path, monkeypatch, paused):
         assert all(map(is_gone, processes))
         assert list(home.runs.iterdir()) == []
         assert not (tmp_path / "partial").exists()
-        assert owner.wait() == 0
+        assert owner.wait() == int(paused)
 
 
 def test_the_next_start_clears_a_cluster_that_died_all_at_once(home, tmp_path):
@@ -158,6 +158,14 @@ def test_a_cluster_that_cannot_start_says_why(home, tmp_path, monkeypatch):
     with pytest.raises(ClusterUnreachable, match="broken install"):
         MiniCluster().start()
     assert list(home.runs.iterdir()) == []
+
+
+def test_a_foreground_cluster_that_dies_says_why(home):
+    def kill_resource_manager(address):
+        os.kill(control.command(address, "processes")["resource_manager"], signal.SIGKILL)
+
+    with pytest.raises(ClusterUnreachable, match="resource manager was killed by SIGKILL"):
+        control.run_cluster(nodes=1, on_ready=kill_resource_manager)
 
 
 def test_a_state_directory_that_cannot_be_written_is_named(home):
