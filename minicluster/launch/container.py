@@ -19,14 +19,13 @@ class Launch(NamedTuple):
     entry: str
     env: dict[str, str]
     python_path: list[str]
-    log_dir: str
     spawn: bool
 
 
 def enter(launch: Launch) -> None:
     """Call this in a fresh child of the fork server."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
-        with open(os.path.join(launch.log_dir, name), "ab") as log:
+        with open(os.path.join(launch.context.log_dir, name), "ab") as log:
             os.dup2(log.fileno(), descriptor)
     # A task that signals its own process group must not reach the node's other processes.
     os.setpgid(0, 0)

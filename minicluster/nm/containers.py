@@ -26,7 +26,7 @@ class Container:
     def __init__(self, context: ContainerContext, spec: LaunchSpec) -> None:
         self._context = context
         self._spec = spec
-        self._log_dir = Path(context.history_dir, "logs", context.id)
+        self._log_dir = Path(context.log_dir)
         self._fork_server: ForkServerLink | None = None
         self._stopped = False
         self.folder = Path(context.work_dir).parent
@@ -48,9 +48,7 @@ class Container:
             return self._exit(ContainerExit.LAUNCH_FAILED, f"could not be launched: {error}")
         if self._stopped:
             return self._exit(ContainerExit.STOPPED, "was stopped before it started.")
-        launch = Launch(
-            self._context, spec.entry, dict(spec.env), python_path, str(self._log_dir), spec.spawn
-        )
+        launch = Launch(self._context, spec.entry, dict(spec.env), python_path, spec.spawn)
         end = await self._fork_server.launch(launch, on_start)
         if isinstance(end, NotStarted):
             return self._exit(ContainerExit.LAUNCH_FAILED, f"could not be forked: {end.error}")

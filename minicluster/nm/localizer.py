@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import stat
 import threading
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from minicluster.fs import archives
 from minicluster.launch.layout import remove_tree
 
 
@@ -78,22 +78,8 @@ def _copy_tree(source: Path, destination: Path) -> None:
 
 def _unpack(zip_path: str, folder: Path) -> int:
     """Returns the disk space taken."""
-    import zipfile
-
-    block_bytes = 4096
-    size_bytes = block_bytes
     try:
-        folder.mkdir(parents=True)
-        with zipfile.ZipFile(zip_path) as archive:
-            for member in archive.infolist():
-                name = PurePosixPath(member.filename)
-                if name.is_absolute() or ".." in name.parts:
-                    raise ValueError(f"its entry {member.filename!r} points outside the archive")
-                extracted = Path(archive.extract(member, folder))
-                if (member.external_attr >> 16) & stat.S_IXUSR:
-                    extracted.chmod(0o755)
-                size_bytes += member.file_size + block_bytes
+        return archives.unpack(zip_path, str(folder))
     except Exception as error:  # zipfile raises half a dozen kinds.
         remove_tree(folder)
         raise BadResource(f"Cannot unpack {zip_path} into {folder}: {error}") from error
-    return size_bytes
