@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from typing import Any
@@ -47,7 +48,8 @@ class _Commands(click.Group):
         from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Refused
         from minicluster.cli.output import say
 
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        say_once = functools.cache(say)
+        warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

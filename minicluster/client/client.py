@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.config import Config, master
 from minicluster.api.dag import DAG
-from minicluster.api.errors import ClusterUnreachable, DAGFailed, InvalidDAG, Refused
+from minicluster.api.errors import (
+    ClusterUnreachable,
+    DAGFailed,
+    InvalidDAG,
+    MiniClusterError,
+    Refused,
+)
 from minicluster.client.backend import Backend
 from minicluster.client.handle import DAGHandle
 from minicluster.client.plan import Staging, compile_plan, task_size
@@ -185,11 +191,13 @@ class Client:
         try:
             compiled = compile_plan(run.dag, self.conf, staging)
         except BaseException as error:
-            if chosen:
-                chosen[0].withdraw()
-                if isinstance(error, OSError) and chosen[0].ended:
-                    return False
-            raise
+            had_ended = any(session.withdraw() for session in chosen)
+            if not isinstance(error, OSError) or isinstance(error, MiniClusterError):
+                raise
+            if had_ended:
+                return False
+            place = f" while staging it in {chosen[0].application.staging_dir}" if chosen else ""
+            raise Refused(f"Cannot submit DAG {run.dag.name!r}: {error}{place}.") from error
         return session().submit(run, compiled)
 
     def _kill(self, run: Run) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import logging
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +13,10 @@ from minicluster.client.result import Result, vertex_named
 from minicluster.client.run import Run
 from minicluster.journal.history import DAGStatus
 
+# A caller that has waited this long is told if nothing can run.
+_NOTICE_S = 10.0
+_log = logging.getLogger("minicluster")
+
 
 class DAGHandle:
     """A submitted DAG. Any thread may use it."""
@@ -17,6 +24,7 @@ class DAGHandle:
     def __init__(self, run: Run, kill: Callable[[Run], None]) -> None:
         self._run = run
         self._kill = kill
+        self._logged = ""
 
     def __repr__(self) -> str:
         return f"<DAG {self.name!r} in {self.app_id}>"
@@ -43,8 +51,11 @@ class DAGHandle:
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, in any final state. After a TimeoutError the DAG still runs."""
-        if not self._run.ended.wait(timeout):
-            raise self._timed_out(f"has not finished after {timeout:g} s")
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self._run.ended.wait(min(deadline - time.monotonic(), _NOTICE_S)):
+            if time.monotonic() >= deadline:
+                raise self._timed_out(f"has not finished after {timeout:g} s")
+            self._log_if_stalled()
         self._raise_if_lost()
         assert isinstance(self._run.outcome, Result)
         return self._run.outcome
@@ -82,6 +93,13 @@ class DAGHandle:
     def kill(self) -> None:
         """Returns once the DAG has ended. The session stays usable."""
         self._kill(self._run)
+
+    def _log_if_stalled(self) -> None:
+        status = self.status()
+        stalled = not any(vertex.running for vertex in status.vertices.values())
+        if stalled and status.waiting not in ("", self._logged):
+            self._logged = status.waiting
+            _log.warning("DAG %r is waiting: %s", self.name, status.waiting)
 
     def _raise_if_lost(self) -> None:
         if isinstance(self._run.outcome, Exception):

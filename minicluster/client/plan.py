@@ -9,7 +9,7 @@ from typing import NamedTuple
 from minicluster.api.config import Config, master
 from minicluster.api.connectors import Sink, Source, SubmitContext
 from minicluster.api.dag import DAG, Edge, Vertex, VertexGroup
-from minicluster.api.errors import InvalidDAG, Refused
+from minicluster.api.errors import InvalidDAG
 from minicluster.api.layout import lay_out
 from minicluster.client import shipping
 from minicluster.client.bundles import Bundles
@@ -53,10 +53,7 @@ def task_size(vertex: Vertex, dag_conf: Config) -> Resources:
 
 def compile_plan(dag: DAG, conf: Config, staging: Callable[[], Staging]) -> Compiled:
     """`conf` is the client's. `staging` is called only if there is something to stage."""
-    try:
-        return _Compiler(dag, conf, staging).compile()
-    except PermissionError as error:
-        raise Refused(f"Cannot submit DAG {dag.name!r}: {error}.") from None
+    return _Compiler(dag, conf, staging).compile()
 
 
 class _Compiler:

@@ -21,6 +21,7 @@ from minicluster.rpc.session_pb2 import DagRecords, FromClient, Prewarm, Submit
 
 # A master that has not done as asked by then is killed.
 GRACE_S = 10.0
+_ROOM_CHECK_S = 1.0
 
 
 class Session:
@@ -58,13 +59,15 @@ class Session:
         folder = dag_folder(self.application.staging_dir, self._last_number + 1)
         return Staging(folder, self._bundles)
 
-    def withdraw(self) -> None:
-        """The DAG that was being staged will not come."""
+    def withdraw(self) -> bool:
+        """The DAG that was being staged will not come. True if the application had ended."""
         if not os.path.isdir(self.application.staging_dir):
             self.ended = True
+            return True
         shutil.rmtree(self.staging().folder, ignore_errors=True)
         if self._one_shot:
             self.close()
+        return False
 
     def submit(self, run: Run, compiled: Compiled) -> bool:
         """False if the application has ended."""
@@ -93,7 +96,7 @@ class Session:
             self.close(patient=run.ended.is_set())
 
     def prewarm(self, containers: int) -> int | None:
-        """None if the application ended first."""
+        """None if the application ended first, and 0 if not even its master has room."""
         request = FromClient(prewarm=Prewarm(containers=containers))
         answer: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         with self._lock:
@@ -102,7 +105,11 @@ class Session:
             self._prewarms.append((request, answer))
             if self._link:
                 self._link.send(request)
-        return answer.get()
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return answer.get(timeout=_ROOM_CHECK_S)
+            if self._waiting:
+                return 0
 
     def close(self, *, patient: bool = True) -> None:
         """End the application, and whatever it runs."""

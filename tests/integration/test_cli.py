@@ -58,6 +58,33 @@ def broken():
 def stuck():
     return lone(lambda ctx: threading.Event().wait())
 """
+CONFTEST = """
+import pytest, neighbour
+
+def quadruple(n):
+    return neighbour.twice(neighbour.twice(n))
+
+@pytest.fixture
+def helper():
+    return quadruple
+"""
+TEST_MODULE = """
+import minicluster as mc
+
+class Job(mc.Processor):
+    def __init__(self, helper):
+        self.helper = helper
+
+    def run(self, ctx):
+        assert ctx.parallelism == 1
+        ctx.output().write(self.helper(5))
+
+def test_job(helper):
+    dag = mc.DAG("d")
+    dag.vertex("v", Job(helper), 1, sinks={"out": mc.CollectSink()})
+    with mc.Client.connect() as client:
+        assert client.run(dag).collected() == [(20, None)]
+"""
 
 
 class Shell:
@@ -133,6 +160,16 @@ def test_a_generator_is_sent_each_result_in_one_application(sh):
     assert "reached 27" in sh("submit job.py:rounds").stdout
     reports = sh.json("submit job.py:rounds")["dags"]
     assert (len(reports), len({report["app_id"] for report in reports})) == (3, 1)
+
+
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+def test_a_test_modules_code_reaches_a_cluster_started_elsewhere(sh, folder, mode):
+    (folder / "suite").mkdir()
+    (folder / "suite/conftest.py").write_text(CONFTEST)
+    (folder / "suite/test_job.py").write_text(TEST_MODULE)
+    command = [sys.executable, "-m", "pytest", "-q", f"--import-mode={mode}", "suite"]
+    done = subprocess.run(command, capture_output=True, text=True, **sh.options)
+    assert "1 passed" in done.stdout, done.stdout
 
 
 def test_ship(sh):

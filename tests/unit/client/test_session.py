@@ -183,6 +183,16 @@ def test_a_waiting_dag_says_why_and_can_be_killed(client, app):
     assert handle.wait(0).state == "KILLED"
 
 
+def test_a_long_wait_for_room_is_logged(client, app, caplog, monkeypatch):
+    monkeypatch.setattr("minicluster.client.handle._NOTICE_S", 0.001)
+    handle = client.submit(job())
+    app.news.put("No node has room.")
+    while not caplog.messages:
+        with pytest.raises(TimeoutError):
+            handle.wait(0.02)
+    assert caplog.messages == ["DAG 'job' is waiting: No node has room."]
+
+
 def test_a_lost_cluster_wakes_every_waiter(client, app):
     handle = client.submit(job())
     app.news.put(mc.ClusterUnreachable("It died."))
