@@ -21,17 +21,11 @@ def start(run: Run) -> Figures:
 
 def idle(run: Run) -> Figures:
     time.sleep(IDLE_SETTLE_SECONDS)
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    if not {node.pid for node in run.cluster.nodes} <= {process.pid for process in processes}:
-        raise BenchmarkFailed("The nodes are not among the processes that are measured.")
-
-    def cpu_seconds() -> float:
-        return sum(times.user + times.system for times in (p.cpu_times() for p in processes))
-
-    before = cpu_seconds()
+    before = _cpu_seconds(_processes(run))
     time.sleep(IDLE_SAMPLE_SECONDS)
+    processes = _processes(run)
     return {
-        "idle_cpu_percent": 100 * (cpu_seconds() - before) / IDLE_SAMPLE_SECONDS,
+        "idle_cpu_percent": 100 * (_cpu_seconds(processes) - before) / IDLE_SAMPLE_SECONDS,
         "idle_pss_mib": sum(process.memory_full_info().pss for process in processes) / 2**20,
     }
 
@@ -53,6 +47,19 @@ def tasks(run: Run) -> Figures:
 def fanout(run: Run) -> Figures:
     names = "first_s", "warm_s"
     return {name: _time_shuffle(run, tasks=200, records=200, keys=200) for name in names}
+
+
+def _processes(run: Run) -> list[psutil.Process]:
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    if not {node.pid for node in run.cluster.nodes} <= {process.pid for process in processes}:
+        raise BenchmarkFailed("The nodes are not among the processes that are measured.")
+    return processes
+
+
+def _cpu_seconds(processes: list[psutil.Process]) -> float:
+    """With that of children that have ended, since idle containers are released meanwhile."""
+    times = [process.cpu_times() for process in processes]
+    return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
 
 def _time_shuffle(run: Run, tasks: int, records: int, keys: int) -> float:
