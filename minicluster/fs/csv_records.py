@@ -12,8 +12,8 @@ from typing import BinaryIO
 from minicluster.fs import text
 
 HEAD_BYTES = 64 * 1024
-# Before the first record: a BOM, Excel's "sep=;" line, and empty rows.
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:sep=([^\r\n\"])(?:\r\n?|\n))?(?:[ \t,;]*[\r\n])*")
+# A BOM, and the line with which Excel is told the delimiter.
+_MARKS = re.compile(rb"(?:\xef\xbb\xbf)?(?:sep=([^\r\n\"])(?:\r\n?|\n))?")
 _FIRST_RECORD = re.compile(rb'(?:"[^"]*+"|[^\r\n])*+')
 _DELIMITERS = (b",", b";", b"\t", b"|")
 _SCAN_BYTES = 2**18
@@ -25,10 +25,16 @@ class UnclearDelimiter(Exception):
 
 def read_preamble(head: bytes, given: str | None, header: bool) -> tuple[int, bytes]:
     """Where the first record starts in `head`, the file's first lines; and the delimiter."""
-    preamble = _PREAMBLE.match(head)
+    marks = _MARKS.match(head)
+    assert marks
+    known = given.encode() if given else marks[1]
+    empty_rows = re.compile(
+        rb"(?: *[\r\n]|[%b]+[\r\n])*+" % re.escape(known or b"".join(_DELIMITERS))
+    )
+    preamble = empty_rows.match(head, marks.end())
     assert preamble
-    if given or preamble[1]:
-        return preamble.end(), given.encode() if given else preamble[1]
+    if known:
+        return preamble.end(), known
     line = _FIRST_RECORD.match(head, preamble.end())
     assert line
     bare = re.sub(rb'"[^"]*"', b"", line[0])

@@ -47,9 +47,12 @@ def tab_separated(batch: pa.RecordBatch) -> memoryview:
 
 
 def lines(columns: Sequence[pa.Array], separator: bytes) -> memoryview:
-    """The rows of text columns that have no nulls."""
-    parts = [part for column in columns for part in (separator, column)]
-    return content(concatenate(*parts[1:], b"\n"))
+    """The rows of text columns that have no nulls. `separator` is one byte."""
+    rows = pc.binary_join_element_wise(*columns, _scalar(b""), _scalar(separator))
+    # Each row ends in a separator. Overwriting it is much cheaper than joining more pieces.
+    offsets, data = arrays.offsets_and_data(rows)
+    data[offsets[1:] - 1] = ord("\n")
+    return content(rows)
 
 
 def concatenate(*parts: pa.Array | bytes) -> pa.Array:
@@ -90,9 +93,8 @@ def as_text(column: pa.Array) -> pa.Array:
         return pc.if_else(column, b"True", b"False")
     if types.is_float64(kind) or types.is_float32(kind):
         return _float_text(column.cast(pa.float64()))
-    if types.is_timestamp(kind) and kind.tz is None and kind.unit != "ns":
-        text = _arrow_text(column.cast(pa.timestamp("us")))
-        return pc.replace_substring(text, ".000000", "")
+    if types.is_timestamp(kind) and kind.tz is None:
+        return _timestamp_text(column)
     return by_python(column, cell)
 
 
@@ -121,9 +123,18 @@ def _arrow_text(column: pa.Array) -> pa.Array:
 def _float_text(column: pa.Array) -> pa.Array:
     # Both write the shortest digits that read back exactly. But Arrow leaves ".0" off, and they
     # turn to exponents at different sizes.
-    text = concatenate(
-        _arrow_text(column), pc.if_else(pc.equal(pc.floor(column), column), b".0", b"")
-    )
+    text, whole = _arrow_text(column), pc.equal(pc.floor(column), column)
+    if whole.true_count:
+        endings = pc.if_else(whole, _scalar(b".0"), _scalar(b""))
+        text = pc.binary_join_element_wise(text, endings, _scalar(b""))
     size = pc.abs(column)
     tiny = pc.and_(pc.less(size, 1e-4), pc.greater(size, 0))
     return respell(text, column, pc.or_(tiny, pc.greater_equal(size, 1e10)), str)
+
+
+def _timestamp_text(column: pa.Array) -> pa.Array:
+    try:
+        return pc.replace_substring(_arrow_text(column.cast(pa.timestamp("us"))), ".000000", "")
+    except pa.ArrowInvalid:  # Some have nanoseconds, which no datetime can hold. They keep them.
+        text = pc.replace_substring(_arrow_text(column), ".000000000", "")
+        return pc.replace_substring_regex(text, r"(\.\d{6})000$", r"\1")

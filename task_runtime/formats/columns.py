@@ -5,6 +5,7 @@ Unlike on an edge, nothing is pickled: dicts become structs, and lists and tuple
 
 from __future__ import annotations
 
+import collections
 import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,7 +28,16 @@ _CONFUSED = (
     (int, datetime.date),
     (int, datetime.datetime),
 )
-_CURE = "Write one type per column, or give the sink a schema=."
+
+
+class Misfit(FatalError):
+    """A column cannot hold some value as it is."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"{problem}. Write one type per column, or give the sink a schema= that fits."
+        )
+        self.problem = problem
 
 
 def pair_as_row(key: Any, value: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -52,22 +62,34 @@ def pair_as_row(key: Any, value: Any, names: Sequence[str]) -> dict[str, Any]:
 
 def to_array(name: str, values: Sequence[Any], wanted: pa.DataType | None = None) -> pa.Array:
     """With a plain `wanted` type the result may have another: `conform` casts it, and checks."""
+    nested = wanted is not None and pa.types.is_nested(wanted)
+    kinds = set() if nested else _checked_kinds(name, values)
+    # Given an integer type, some versions of Arrow cut the fraction off a float.
+    whole = wanted is not None and pa.types.is_integer(wanted) and kinds <= {int, type(None)}
+    try:
+        return pa.array(values, wanted if nested or whole else None)
+    except _CONVERSION_ERRORS as error:
+        raise Misfit(f"Column {name!r} has no Arrow type: {error}") from None
+
+
+def _checked_kinds(name: str, values: Sequence[Any]) -> set[type]:
     kinds = set(map(type, values))
     for one, other in _CONFUSED:
         if one in kinds and other in kinds:
-            raise FatalError(f"Column {name!r} mixes {one.__name__} and {other.__name__}. {_CURE}")
+            raise Misfit(f"Column {name!r} mixes {one.__name__} and {other.__name__}")
     if datetime.datetime in kinds:
         naive = {v.tzinfo is None for v in values if isinstance(v, datetime.datetime)}
         if len(naive) > 1:
-            raise FatalError(f"Column {name!r} mixes times with and without a zone. {_CURE}")
-    # Given an integer type, some versions of Arrow cut the fraction off a float.
-    direct = wanted is not None and (
-        pa.types.is_nested(wanted) or (pa.types.is_integer(wanted) and kinds <= {int, type(None)})
-    )
-    try:
-        return pa.array(values, wanted if direct else None)
-    except _CONVERSION_ERRORS as error:
-        raise FatalError(f"Column {name!r} has no Arrow type: {error}. {_CURE}") from None
+            raise Misfit(f"Column {name!r} mixes times with and without a zone")
+    if kinds & {list, tuple, set}:
+        _checked_kinds(name, [x for v in values if isinstance(v, list | tuple | set) for x in v])
+    if dict in kinds:
+        members = collections.defaultdict(list)
+        for key, member in (item for v in values if isinstance(v, dict) for item in v.items()):
+            members[key].append(member)
+        for key, run in members.items():
+            _checked_kinds(f"{name}.{key}", run)
+    return kinds
 
 
 def widen(schemas: Sequence[pa.Schema]) -> pa.Schema:
@@ -90,8 +112,10 @@ def _common(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
         common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except _CONVERSION_ERRORS:
         common = None
-    if common is None or (any(map(is_text, both)) and not is_text(common)):
-        raise FatalError(f"Column {name!r} was written both as {one} and as {other}. {_CURE}")
+    # Arrow would also turn text into bytes, and decimals into floats.
+    kept = (is_text, pa.types.is_decimal)
+    if common is None or any(any(map(is_kind, both)) and not is_kind(common) for is_kind in kept):
+        raise Misfit(f"Column {name!r} was written both as {one} and as {other}")
     return common
 
 
@@ -110,7 +134,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         try:
             columns.append(column if column.type == field.type else column.cast(field.type))
         except _CONVERSION_ERRORS as error:
-            raise FatalError(f"Column {field.name!r} does not fit {field.type}: {error}.") from None
+            raise Misfit(f"Column {field.name!r} does not fit {field.type}: {error}") from None
         if column.null_count and not field.nullable:
             raise FatalError(f"Column {field.name!r} has None, which the sink's schema forbids.")
     return pa.RecordBatch.from_arrays(columns, schema=schema)

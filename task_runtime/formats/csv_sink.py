@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,6 +18,7 @@ from task_runtime.formats import cells
 from task_runtime.formats.part import create_stream
 from task_runtime.formats.table_sink import PartWriter, TableOutput
 from task_runtime.formats.text_sink import cell
+from task_runtime.records import arrays
 
 _READ_BACK_BYTES = 16 * 2**20
 
@@ -78,8 +80,8 @@ class _Writer:
         self._delimiter = delimiter
 
     def write_header(self, names: Sequence[str]) -> None:
-        # A reader takes the delimiter from the header, so no other may stand bare there.
-        special = b",;\t|" + self._delimiter
+        # A reader takes the delimiter from the header, and trims names that are not quoted.
+        special = b",;\t|" + self._delimiter + b" " * any(n != n.strip() for n in names)
         quoted = _quote(pa.array(names, pa.binary()), special).to_pylist()
         self._stream.write(self._delimiter.join(quoted) + b"\n")
 
@@ -100,7 +102,8 @@ class _Writer:
 def _quote(column: pa.Array, delimiters: bytes) -> pa.Array:
     """An empty string is quoted too, which sets it apart from None."""
     special = b'"\r\n' + delimiters
-    needed = pc.equal(pc.binary_length(column), 0)
+    lengths = np.diff(arrays.offsets_and_data(column)[0])
+    needed = arrays.from_booleans(lengths == 0)
     if cells.may_contain(column, special):
         pattern = "[" + "".join(f"\\x{byte:02x}" for byte in special) + "]"
         needed = pc.or_(needed, pc.match_substring_regex(column, pattern))

@@ -18,6 +18,7 @@ from task_runtime.formats.blocks import Block, read_blocks
 from task_runtime.formats.source import SourceInput
 
 _BLOCK_BYTES = 2**20
+_QUOTED = rb'"(?:[^"]++|"")*+"'
 _ROW_NUMBER = re.compile(r"Row #(\d+): ")
 _COLUMN_NUMBER = re.compile(r"In CSV column #(\d+): ")
 
@@ -27,6 +28,7 @@ class _Layout(NamedTuple):
 
     delimiter: bytes
     schema: pa.Schema
+    padded: bool  # Typed with a space after each delimiter.
     data_offset: int  # Where the records after the header begin.
 
 
@@ -81,10 +83,15 @@ class CsvInput(SourceInput):
             _whole_records(itertools.chain([head], blocks), delimiter, head.offset + start)
         )
         record = next(_records(first.data, delimiter))[0]
+        bare = re.sub(_QUOTED, b"q", record)
+        padded = self._header and 0 < bare.count(delimiter) == bare.count(delimiter + b" ")
         parse = pa.csv.ParseOptions(delimiter=delimiter.decode())
-        names = _parse(record + b"\n", None, parse, None).schema.names
+        line = (_unpadded(record, delimiter) if padded else record) + b"\n"
+        names = _parse(line, None, parse, None).schema.names
+        if b'"' not in record:
+            names = [name.strip(" ") for name in names]
         data_offset = first.offset + len(record) * self._header
-        return _Layout(delimiter, self._schema_for(names, first), data_offset)
+        return _Layout(delimiter, self._schema_for(names, first), padded, data_offset)
 
     def _schema_for(self, first_record: list[str], place: Block) -> pa.Schema:
         declared = self._declared.names
@@ -139,20 +146,31 @@ def _records(data: bytes, delimiter: bytes) -> Iterator[re.Match[bytes]]:
 def _table_of(block: Block, layout: _Layout) -> pa.Table:
     if not block.data.isascii():
         block.decode()
-    # Spreadsheets save an empty row as bare delimiters.
-    bare = layout.delimiter * (len(layout.schema) - 1)
+    if layout.padded:
+        block = block._replace(data=_unpadded(block.data, layout.delimiter))
+        if csv_records.ends_in_quotes(block.data, layout.delimiter, False):
+            raise block.error(0, "a quoted value below follows a space. Remove such spaces")
     try:
         table = _parse_records(block.data, layout)
-        if not bare or not _may_have_empty_rows(table):
+        if len(layout.schema) == 1 or not _may_have_empty_rows(table):
             return table
     except pa.ArrowInvalid:
         pass
-    blank = b" \t" + layout.delimiter
-    records = [r for r in _records(block.data, layout.delimiter) if r[0].strip(blank)]
+    # The slow way, without the empty rows that spreadsheets save as bare delimiters.
+    records = _records(block.data, layout.delimiter)
+    kept = [record for record in records if not _is_empty(record[0], layout.delimiter)]
     try:
-        return _parse_records(b"\n".join([*(record[0] for record in records), b"", b""]), layout)
+        return _parse_records(b"\n".join([*(record[0] for record in kept), b"", b""]), layout)
     except pa.ArrowInvalid as error:
-        raise _locate(str(error), block, layout, [r.start() for r in records]) from None
+        raise _locate(str(error), block, layout, [r.start() for r in kept]) from None
+
+
+def _is_empty(record: bytes, delimiter: bytes) -> bool:
+    return not record.strip(delimiter if delimiter in record else b" \t")
+
+
+def _unpadded(data: bytes, delimiter: bytes) -> bytes:
+    return re.sub(rb"(%b)|(%b) +" % (_QUOTED, re.escape(delimiter)), rb"\1\2", data)
 
 
 def _may_have_empty_rows(table: pa.Table) -> bool:

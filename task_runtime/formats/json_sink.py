@@ -34,6 +34,8 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_p
 
 
 class JsonOutput(LineOutput):
+    _surrogates = "backslashreplace"  # Which gives JSON's own escape.
+
     def __init__(self, destination: Destination, compression: str | None) -> None:
         super().__init__(destination, ".jsonl", compression)
 
@@ -51,16 +53,18 @@ class JsonOutput(LineOutput):
         self._flush()
         for piece in cells.pieces(batch):
             parts: list[pa.Array | bytes] = []
+            between = "{"
             for name, column in zip(piece.schema.names, piece.columns, strict=True):
-                parts += f"{',' if parts else '{'}{_encode(name)}:".encode(), _as_json(column)
-            lines = (
-                cells.content(cells.concatenate(*parts, b"}\n")) if parts else b"{}\n" * len(piece)
-            )
-            self._write_bytes(lines, piece.num_rows)
+                text, quote = _as_json(column)
+                parts += f"{between}{_encode(name)}:{quote}".encode(), text
+                between = f"{quote},"
+            if parts:
+                rows = cells.concatenate(*parts, f"{between[:-1]}}}\n".encode())
+                self._write_bytes(cells.content(rows), piece.num_rows)
 
 
-def _as_json(column: pa.Array) -> pa.Array:
-    """The same text as `_encode` gives each value."""
+def _as_json(column: pa.Array) -> tuple[pa.Array, str]:
+    """The same text as `_encode` gives each value, less the quote that goes around them all."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -72,18 +76,20 @@ def _as_json(column: pa.Array) -> pa.Array:
         return _as_json(column.dictionary_decode())
     if is_text(kind):
         bare = cells.as_text(column)
-        text = cells.concatenate(b'"', bare, b'"')
-        if cells.may_contain(bare, b'"\\', below=0x20):
-            escaped = pc.match_substring_regex(bare, r'["\\\x00-\x1f]')
-            text = cells.respell(text, column, escaped, _encode)
+        if not column.null_count and not cells.may_contain(bare, b'"\\', below=0x20):
+            return bare, '"'
+        escaped = pc.match_substring_regex(bare, r'["\\\x00-\x1f]')
+        text = cells.respell(cells.concatenate(b'"', bare, b'"'), column, escaped, _encode)
     elif types.is_integer(kind):
         text = cells.as_text(column)
     elif types.is_float64(kind) or types.is_float32(kind):
         text = cells.respell(
             cells.as_text(column), column, pc.invert(pc.is_finite(column)), _encode
         )
+    elif types.is_timestamp(kind) and kind.tz is None:
+        text = cells.concatenate(b'"', pc.replace_substring(cells.as_text(column), " ", "T"), b'"')
     elif types.is_boolean(kind):
         text = pc.if_else(column, b"true", b"false")
     else:
         text = cells.by_python(column, _encode)
-    return text.fill_null(b"null") if text.null_count else text
+    return text.fill_null(b"null") if text.null_count else text, ""

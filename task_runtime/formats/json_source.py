@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -46,31 +47,52 @@ class JsonInput(SourceInput):
 
         if not block.data.isascii():
             block.decode()
-        # Arrow's reader does not survive every line that is not an object.
-        if not block.data.lstrip().startswith(b"{") and not _objects(block):
-            return pa.table({})
+        # Some versions of Arrow crash if the first line is no object.
+        if not block.data.lstrip().startswith(b"{"):
+            return self._table_by_python(block)
         try:
             try:
                 table = _parse(block.data, self._known)
             except pa.ArrowInvalid:
                 table = _parse(block.data, self._declared)
-        except pa.ArrowInvalid as error:
-            _objects(block)  # Names the line, if the fault is one of syntax.
-            raise block.error(
-                0,
-                f"the objects from here on do not fit Arrow's columns ({error}). Read the source "
-                "by rows, which keeps each value as it is",
-            ) from None
+        except pa.ArrowInvalid:
+            return self._table_by_python(block)
         declared = self._declared.names if self._declared else []
         inferred = [field for field in table.schema if field.name not in declared]
         fields = [*(self._declared or ()), *map(_without_timestamps, inferred)]
         if table.schema != pa.schema(fields):
             table = _parse(block.data, pa.schema(fields))
+        # Some take the line `null` for a row, and all read an integer past int64 as a float.
+        maybe_null_line = all(c.null_count for c in table.columns) and b"\nnull" in block.data
+        if maybe_null_line or any(_may_be_rounded(table[field.name]) for field in inferred):
+            return self._table_by_python(block)
         self._known = table.schema
-        for field in inferred:
-            if pa.types.is_floating(field.type):
-                _check_not_rounded(block, field.name, table[field.name])
         return table
+
+    def _table_by_python(self, block: Block) -> pa.Table:
+        """The slow way, which takes NaN and Infinity, rounds nothing and names any fault."""
+        import pyarrow as pa
+
+        from task_runtime.formats import columns
+
+        objects = _objects(block)
+        types = {field.name: field.type for field in self._declared or ()}
+        names = dict.fromkeys(itertools.chain(types, *objects))
+        try:
+            batch = pa.record_batch(
+                {
+                    n: columns.to_array(n, [row.get(n) for row in objects], types.get(n))
+                    for n in names
+                }
+            )
+            schema = pa.schema({n: types.get(n, batch[n].type) for n in names})
+            return pa.Table.from_batches([columns.conform(batch, schema)])
+        except columns.Misfit as misfit:
+            raise block.error(
+                0,
+                f"the objects from here on do not fit Arrow's columns. {misfit.problem}. "
+                "Give the source a schema=, or read it by rows, which keeps each value as it is",
+            ) from None
 
 
 def _objects(block: Block) -> list[dict[str, Any]]:
@@ -129,15 +151,14 @@ def _without_timestamps(field: pa.Field) -> pa.Field:
     return field
 
 
-def _check_not_rounded(block: Block, name: str, column: pa.ChunkedArray) -> None:
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    import pyarrow as pa
     import pyarrow.compute as pc
 
-    if (pc.max(pc.abs(column)).as_py() or 0) < 2**53:
-        return
-    for row in _objects(block):
-        if type(number := row.get(name)) is int and float(number) != number:
-            raise block.error(
-                max(0, block.data.find(str(number).encode())),
-                f"{name!r} is {number}, which a column of floats would round. Give its type in "
-                "schema=, or read the source by rows",
-            )
+    if pa.types.is_struct(column.type):
+        return any(map(_may_be_rounded, column.flatten()))
+    if pa.types.is_list(column.type):
+        return _may_be_rounded(pc.list_flatten(column))
+    return bool(
+        pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+    )

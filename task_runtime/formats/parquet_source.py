@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ from task_runtime.formats.source import SourceInput
 
 # Read column chunks a piece at a time, since a row group may be larger than the container.
 _READ_BUFFER_BYTES = 2**18
+_PROBE_ROWS = 8
 _MAX_BATCH_ROWS = 2**19
 
 
@@ -25,7 +27,7 @@ class ParquetInput(SourceInput):
         self._sample = sample
 
     def _read_batches(self) -> Iterator[pa.RecordBatch]:
-        for split in self._ctx.splits:
+        for split in _merged(self._ctx.splits):
             self._ctx.task.keep_alive()
             if split.start < split.end:
                 with open_parquet(split.path) as file:
@@ -66,30 +68,40 @@ def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
 def read_row_groups(
     file: pq.ParquetFile, groups: list[int], columns: list[str] | None, batch_bytes: int
 ) -> Iterator[pa.RecordBatch]:
-    for index in groups:
-        group = file.metadata.row_group(index)
-        if group.num_rows:
-            rows = _batch_rows(file, index, columns, batch_bytes)
-            yield from file.iter_batches(rows, [index], columns, use_threads=False)
+    groups = [index for index in groups if file.metadata.row_group(index).num_rows]
+    # Small row groups are read together, so that batches are not small too.
+    sizes = itertools.accumulate(file.metadata.row_group(i).total_byte_size for i in groups)
+    runs: dict[int, list[int]] = {}
+    for index, size_so_far in zip(groups, sizes, strict=True):
+        runs.setdefault(size_so_far // batch_bytes, []).append(index)
+    for run in runs.values():
+        rows = _batch_rows(file, run, columns, batch_bytes)
+        yield from file.iter_batches(rows, run, columns, use_threads=False)
 
 
 def _batch_rows(
-    file: pq.ParquetFile, index: int, columns: list[str] | None, batch_bytes: int
+    file: pq.ParquetFile, run: list[int], columns: list[str] | None, batch_bytes: int
 ) -> int:
-    """A batch length that divides the row group evenly, within `batch_bytes`."""
-    group = file.metadata.row_group(index)
-    row_bytes = group.total_byte_size / group.num_rows
+    """A batch length that divides these row groups evenly, within `batch_bytes`."""
+    groups = [file.metadata.row_group(index) for index in run]
     # Encoded sizes can be far below the truth, as when a dictionary holds long values.
-    if group.num_rows > 64 and any(
-        chunk.physical_type == "BYTE_ARRAY" or "." in chunk.path_in_schema
-        for chunk in map(group.column, range(group.num_columns))
-    ):
-        probe = next(file.iter_batches(16, [index], columns, use_threads=False))
-        row_bytes = max(row_bytes, probe.nbytes / probe.num_rows)
-    row_bytes = max(row_bytes, 8 * group.num_columns, 1)
+    probe = next(file.iter_batches(_PROBE_ROWS, run[:1], columns, use_threads=False))
+    row_bytes = max(
+        1, probe.nbytes / probe.num_rows, *(g.total_byte_size / g.num_rows for g in groups)
+    )
     limit = max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes)))
-    batches = -(-group.num_rows // limit)
-    return int(-(-group.num_rows // batches))
+    rows: int = sum(group.num_rows for group in groups)
+    return math.ceil(rows / math.ceil(rows / limit))
+
+
+def _merged(splits: Sequence[FileSplit]) -> list[FileSplit]:
+    """Joins neighbours, so that a task parses a file's footer once."""
+    merged: list[FileSplit] = []
+    for split in splits:
+        if merged and (merged[-1].path, merged[-1].end) == (split.path, split.start):
+            split = split._replace(start=merged.pop().start)
+        merged.append(split)
+    return merged
 
 
 def _row_groups_of(split: FileSplit, metadata: pq.FileMetaData) -> list[int]:

@@ -80,6 +80,8 @@ class PartOutput(Output):
 class LineOutput(PartOutput):
     """A part of lines. A format appends to `_lines`, and calls `_flush` at `_line_limit`."""
 
+    _surrogates = "surrogateescape"
+
     def __init__(self, destination: Destination, extension: str, compression: str | None) -> None:
         super().__init__(destination, extension + EXTENSIONS.get(compression or "", ""))
         self._compression = compression
@@ -105,7 +107,7 @@ class LineOutput(PartOutput):
     def _flush(self) -> None:
         if count := len(self._lines):
             self._lines.append("")
-            data = "\n".join(self._lines).encode(errors="surrogateescape")
+            data = "\n".join(self._lines).encode(errors=self._surrogates)
             self._lines.clear()
             self._line_limit = next_run_length(count, len(data))
             self._write_bytes(data, count)
@@ -118,4 +120,4 @@ class LineOutput(PartOutput):
 
 def next_run_length(records: int, size_bytes: int, target_bytes: int = 2**18) -> int:
     """How many records to buffer next, judging by the last run. Cheaper than measuring each."""
-    return max(1, min(4 * records, 4096, target_bytes * records // max(size_bytes, 1)))
+    return max(1, min(4 * records, 256, target_bytes * records // max(size_bytes, 1)))

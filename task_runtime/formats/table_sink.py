@@ -20,7 +20,7 @@ from task_runtime.formats.part import PartOutput
 from task_runtime.records.columns import is_plain, to_values
 from task_runtime.records.writing import BatchingOutput
 
-_GROUP_BYTES = 32 * 2**20
+_GROUP_BYTES = 16 * 2**20
 
 
 class PartWriter(Protocol):

@@ -62,6 +62,8 @@ def test_a_file_with_quoted_newlines_is_still_shared_among_tasks(tmp_path):
         "\ufeffid,name\r\n007,Zoë\r\n8,NA\r\n",
         "id;name\n007;Zoë\n8;NA\n",
         "id\tname\n007\tZoë\n8\tNA\n",
+        'id, name\n007, "Zoë"\n8, NA\n',
+        "id ,name \n007,Zoë\n8,NA\n",
         "sep=:\nid:name\n007:Zoë\n8:NA\n",
         '"id","name"\n"007","Zoë"\n"8","NA"\n',
         "\n,\nid,name\n\n007,Zoë\n,\n  \n8,NA\n,\n\n",
@@ -79,6 +81,11 @@ def test_other_encodings_and_compression(tmp_path):
 @pytest.mark.parametrize("content", ["", "\n\n", "a,b", "a,b\n"])
 def test_a_file_with_no_rows_gives_none(tmp_path, content):
     assert read(tmp_path, content, 2) == []
+
+
+def test_rows_of_spaces_or_other_delimiters_are_data(tmp_path):
+    rows = read(tmp_path, ";,;\n,\n , \n", header=False, delimiter=",")
+    assert rows == [{"f0": ";", "f1": ";"}, {"f0": " ", "f1": " "}]
 
 
 def test_only_columns_in_the_schema_are_typed(tmp_path):

@@ -62,9 +62,16 @@ def test_a_line_that_is_no_object_is_named(tmp_path, read, line, before):
 
 def test_batches_refuse_to_round_a_large_integer(tmp_path):
     content = '{"id": 1}\n{"id": 18446744073709551615}\n'
-    with pytest.raises(FatalError, match=r"line 2: .*would round"):
+    with pytest.raises(FatalError, match=r"Column 'id'.*schema="):
         source(tmp_path, content).batch_rows()
+    with pytest.raises(FatalError, match="Column 'a'"):
+        source(tmp_path, '{"a": {"b": [0.5, 9007199254740993]}}').batch_rows()
     assert source(tmp_path, content, schema={"id": "uint64"}).batch_rows()[1] == {"id": 2**64 - 1}
+
+
+def test_batches_take_the_infinities_that_python_writes(tmp_path):
+    rows = [{"a": 1.5, "b": "2020-01-02"}, {"a": float("-inf"), "b": None}]
+    assert source(tmp_path, "\n".join(map(json.dumps, rows))).batch_rows() == rows
 
 
 def test_batches_refuse_a_column_of_mixed_types(tmp_path):

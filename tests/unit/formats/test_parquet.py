@@ -39,7 +39,7 @@ def test_every_row_group_is_read_once(examples_dir, rows, group, tasks):
     )
     pq.write_table(table, examples_dir / "f", row_group_size=group)
     run = SourceRun(ParquetSource(examples_dir / "f"), tasks)
-    assert run.rows() == run.batch_rows() == table.to_pylist()
+    assert run.rows() == run.batch_rows() == list(run.open()) == table.to_pylist()
 
 
 def test_row_groups_are_shared_evenly(tmp_path):
@@ -135,13 +135,15 @@ def test_a_schema_widens_after_rows_have_reached_the_disk(tmp_path, run, monkeyp
         (1, "a"),
         (2**60 + 1, 0.5),
         (0.5, True),
+        ({"x": ["a", b"b"]}, None),
+        (0.5, Decimal("0.1")),
         (1, True),
         (datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)),
         (datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)),
     ],
 )
 def test_values_that_no_column_can_hold_are_refused(run, values, apart):
-    with pytest.raises(FatalError, match="Column 'value'"):
+    with pytest.raises(FatalError, match="Column 'value"):
         for share in [values[:1], values[1:]] if apart else [values]:
             run.task(lambda out, share=share: out.write_all(enumerate(share)))
         run.commit()

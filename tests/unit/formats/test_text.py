@@ -163,3 +163,10 @@ def test_batches_give_the_same_text_as_rows(tmp_path_factory, tables, data):
     run.task(lambda out: out.write_batch(table))
     run.task(lambda out: [out.write_row(row) for row in table.to_pylist()]).commit()
     assert (folder / "out/part-00000").read_bytes() == (folder / "out/part-00001").read_bytes()
+
+
+def test_nanoseconds_are_written_only_where_there_are_some(tmp_path, staging):
+    times = pa.table({"t": pa.array([0, 1000, 1001], pa.timestamp("ns"))})
+    SinkRun(TextSink(tmp_path / "out"), staging).task(lambda out: out.write_batch(times)).commit()
+    seconds = [line[17:] for line in (tmp_path / "out/part-00000").read_text().splitlines()]
+    assert seconds == ["00", "00.000001", "00.000001001"]
