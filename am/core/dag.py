@@ -226,7 +226,7 @@ class DagRun:
         """Take the next step towards the end, if one is due."""
         self.commit_if_complete()
         # A killed attempt may write beside the destination until its process is gone.
-        if self.scheduler.pool.dying:
+        if self.scheduler.pool.dying or self.has_ended:
             return
         if self.state == TERMINATING:
             if not self.aborting:

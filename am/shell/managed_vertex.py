@@ -84,7 +84,8 @@ class ManagedVertex:
     def _default(self) -> str:
         undecided = self.parallelism < 0
         awaited = {e.movement for e in self.edges.values() if undecided or not e.concurrent}
-        if "ONE_TO_ONE" in awaited and "CUSTOM" not in awaited:
+        has_twin = any(edge.movement == "ONE_TO_ONE" for edge in self.edges.values())
+        if has_twin and "CUSTOM" not in awaited:
             return "am.plugins.input_ready:InputReadyVertexManager"
         if any(source.initializer.WhichOneof("place") for source in self.model.plan.sources):
             if awaited and self.conf[master.ROOT_SLOW_START]:

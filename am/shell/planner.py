@@ -70,9 +70,10 @@ class Planner:
         sources_known = all(edge.source.configured for edge in vertex.in_edges)
         if not (sources_known and self._initializers.finished(vertex)):
             return False
-        if managed.parallelism < 0:
-            twins = (e.tasks for e in managed.edges.values() if e.movement == "ONE_TO_ONE")
-            managed.parallelism = next(twins, self._initializers.count_tasks(vertex))
+        if twins := [e.tasks for e in managed.edges.values() if e.movement == "ONE_TO_ONE"]:
+            managed.parallelism = twins[0]
+        elif managed.parallelism < 0:
+            managed.parallelism = self._initializers.count_tasks(vertex)
         managed.manager = managed.choose_manager()
         managed.manager.on_start(managed)
         managed.is_final |= managed.parallelism == 0 and not vertex.in_edges
