@@ -142,8 +142,8 @@ class Output:
     def write(self, key: Any, value: Any = None) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not take pairs.")
 
-    def write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        for key, value in pairs:
+    def write_all(self, pairs: Iterable[tuple[Any, Any]] | Mapping[Any, Any]) -> None:
+        for key, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
             self.write(key, value)
 
     def write_row(self, row: Mapping[str, Any]) -> None:

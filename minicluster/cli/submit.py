@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import minicluster as mc
+from minicluster.api.config import master
 from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
 from minicluster.cli import progress
 from minicluster.cli.arguments import bind
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     epilog=f"Examples: {', '.join(example_names())}.",
 )
 @name_option
+@click.option("--local", is_flag=True, help="Use local mode: no cluster, and breakpoints work.")
 @conf_option
 @click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
 @click.option("--detach", is_flag=True, help="Print the application's id, and leave it running.")
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 @click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
 def submit_command(
     name: str,
+    local: bool,
     conf: dict[str, str],
     ship: tuple[str, ...],
     detach: bool,
@@ -55,7 +58,9 @@ def submit_command(
     """
     if target.startswith("-"):
         raise click.NoSuchOption(target)
-    mc.Config.check(conf)
+    local = mc.Config.check(conf)[master.LOCAL_MODE] or local
+    if local and detach:
+        raise mc.Refused("A job in local mode ends with this command, so it cannot be detached.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     reports: list[dict[str, Any]] = []
     with contextlib.ExitStack() as stack:
@@ -66,15 +71,19 @@ def submit_command(
         job = _build(target, args)
         if detach and not isinstance(job, mc.DAG):
             raise mc.Refused(f"{target} yields its DAGs one by one, so it cannot be detached.")
-        address = stack.enter_context(_cluster(name, conf, temporary_allowed=not detach))
-        app_name = job.name if isinstance(job, mc.DAG) else target
-        client = stack.enter_context(mc.Client.at(address, conf, app_name=app_name))
+        if local:
+            client = stack.enter_context(mc.Client.local(conf=conf))
+        else:
+            address = stack.enter_context(_cluster(name, conf, temporary_allowed=not detach))
+            app_name = job.name if isinstance(job, mc.DAG) else target
+            client = stack.enter_context(mc.Client.at(address, conf, app_name=app_name))
 
         def run(dag: mc.DAG) -> mc.Result:
             began = time.monotonic()
             handle = _submit(client, dag, ship)
             try:
-                progress.follow(handle, handle.wait)
+                # Bars would draw over the prompt of a debugger.
+                progress.follow(handle, handle.wait, bars=not local)
             except KeyboardInterrupt:
                 say(f"Killed DAG {dag.name!r}.")
                 raise
@@ -98,7 +107,8 @@ def submit_command(
         except mc.DAGFailed as error:
             failed = error.result
             say(failed.diagnostics.rstrip())
-            say(f"\nDAG {failed.name!r} {failed.state}. Logs: minicluster logs {failed.app_id}")
+            logs = "" if local else f" Logs: minicluster logs {failed.app_id}"
+            say(f"\nDAG {failed.name!r} {failed.state}.{logs}")
             raise click.exceptions.Exit(1) from None
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from minicluster.api.config import Config
+    from minicluster.api.dag import DAG
     from minicluster.rpc.resource_manager_pb2 import Resources
     from minicluster.rpc.session_pb2 import FromClient, ToClient
 
@@ -47,6 +48,9 @@ class Application(Protocol):
 
 class Backend(Protocol):
     conf: Config  # What the client's own settings are laid over.
+
+    def warn_about(self, dag: DAG, conf: Config) -> None:
+        """Warn of settings that this mode cannot honour."""
 
     def check_room(self, what: str, task: Resources, conf: Config) -> None:
         """Raises Unschedulable if a task of this size could never run."""

@@ -66,13 +66,34 @@ class Client:
         from minicluster.client.cluster_backend import ClusterBackend
 
         checked = Config.check(conf)
-        return cls(ClusterBackend(address), checked, app_name)
+        backend = ClusterBackend(address)
+        if (backend.conf | checked)[master.LOCAL_MODE]:
+            backend.close()
+            return cls._local(backend.conf | checked, True, app_name)
+        return cls(backend, checked, app_name)
+
+    @classmethod
+    def local(cls, network: bool = True, conf: Mapping[str, Any] | None = None) -> Self:
+        """Tez's local mode: the master and the tasks are threads of this process.
+
+        The client reaches the master over loopback gRPC, or directly if `network` is false.
+        """
+        return cls._local(Config.check(conf), network, None)
+
+    @classmethod
+    def _local(cls, conf: Config, network: bool, app_name: str | None) -> Self:
+        from minicluster.client.local_backend import LocalBackend
+
+        network = network and not conf[master.LOCAL_WITHOUT_NETWORK]
+        return cls(LocalBackend(network=network), conf, app_name)
 
     @classmethod
     def connect(cls, name: str = "default", conf: Mapping[str, Any] | None = None) -> Self:
         """A client of the cluster that `minicluster start` started."""
         from minicluster.launch.state import find_cluster
 
+        if (checked := Config.check(conf))[master.LOCAL_MODE]:
+            return cls._local(checked, True, None)
         return cls.at(find_cluster(name), conf)
 
     def __enter__(self) -> Self:
@@ -100,6 +121,7 @@ class Client:
         """Start a DAG, or queue it behind earlier ones. Raises Refused if it cannot be run."""
         if not isinstance(dag, DAG):
             raise InvalidDAG(f"A client runs a DAG, not {dag!r}.")
+        self._backend.warn_about(dag, self.conf)
         run = Run(dag)
         if not self._place(run):
             raise ClusterUnreachable(

@@ -21,6 +21,7 @@ from minicluster.rpc.resource_manager_pb2 import (
 from minicluster.rpc.session_pb2 import MasterSpec
 
 if TYPE_CHECKING:
+    from minicluster.api.dag import DAG
     from minicluster.launch.state import ClusterAddress
 
 MASTER_ENTRY = "am.main:main"
@@ -38,6 +39,9 @@ class ClusterBackend:
             self._manager.close()
             raise
         self.conf = Config.from_json(self._cluster.conf_json)
+
+    def warn_about(self, dag: DAG, conf: Config) -> None:
+        """A cluster honours everything."""
 
     def check_room(self, what: str, task: Resources, conf: Config) -> None:
         master_mb = conf[master.MASTER_MEMORY_MB]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from minicluster.api.debugging import a_thread_is_in_the_debugger
 from minicluster.api.errors import DAGFailed
 from minicluster.client.result import Result, vertex_named
 from minicluster.client.run import Run
@@ -15,6 +16,8 @@ from minicluster.journal.history import DAGStatus
 
 # A caller that has waited this long is told if nothing can run.
 _NOTICE_S = 10.0
+# A timeout shorter than this is a caller looking in, and fires even during a breakpoint.
+_POLL_S = 0.5
 _log = logging.getLogger("minicluster")
 
 
@@ -51,9 +54,12 @@ class DAGHandle:
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, in any final state. After a TimeoutError the DAG still runs."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        allowed = math.inf if timeout is None else timeout
+        deadline = time.monotonic() + allowed
         while not self._run.ended.wait(min(deadline - time.monotonic(), _NOTICE_S)):
-            if time.monotonic() >= deadline:
+            if allowed >= _POLL_S and a_thread_is_in_the_debugger():
+                deadline = time.monotonic() + allowed
+            elif time.monotonic() >= deadline:
                 raise self._timed_out(f"has not finished after {timeout:g} s")
             self._log_if_stalled()
         self._raise_if_lost()

@@ -29,15 +29,15 @@ _KILL_TIMEOUT_S = 5.0
 
 
 class LocalBackend:
-    def __init__(self, *, network: bool, conf: Config) -> None:
+    def __init__(self, *, network: bool) -> None:
         self._network = network
         # As in Tez: with few slots, a consumer that starts early would only be preempted.
         controlled = {master.DAG_SCHEDULER.name: "DAGSchedulerNaturalOrderControlled"}
-        self.conf = Config(controlled) | conf
+        self.conf = Config(controlled)
         self._folder = tempfile.mkdtemp(prefix="minicluster-local-")
         self._remove_folder = weakref.finalize(self, shutil.rmtree, self._folder, True)
 
-    def check_dag(self, dag: DAG, conf: Config) -> None:
+    def warn_about(self, dag: DAG, conf: Config) -> None:
         for vertex in dag.vertices.values():
             own = conf | dag.conf | vertex.conf
             ignored = {
@@ -51,7 +51,7 @@ class LocalBackend:
             }
             for what in [what for what, is_set in ignored.items() if is_set]:
                 message = f"Local mode cannot give vertex {vertex.name!r} {what}."
-                warnings.warn(f"{message} Run on a MiniCluster to test that.", stacklevel=5)
+                warnings.warn(f"{message} Run on a MiniCluster to test that.", stacklevel=4)
 
     def check_room(self, what: str, task: Resources, conf: Config) -> None:
         """Any task takes one slot."""
