@@ -11,7 +11,7 @@ import minicluster as mc
 from benchmarks.jobs.sort import copy
 
 # Enough for each task's hash table to stay in the processor's cache.
-JOIN_TASKS = 32
+JOIN_TASKS = 16
 
 
 def build(data: Path, out: Path) -> mc.DAG:
