@@ -66,7 +66,8 @@ def status_command(name: str, as_json: bool) -> None:
         for node in report.nodes
     ]
     if as_json:
-        cluster = {"name": name, "pid": address.pid, "web_url": None, "webhdfs_url": None}
+        urls = {"web_url": address.web_url, "webhdfs_url": address.webhdfs_url}
+        cluster = {"name": name, "pid": address.pid, **urls}
         manager_facts = {"address": address.resource_manager, "pid": report.pid}
         show_json({**cluster, "resource_manager": manager_facts, "nodes": nodes})
         return

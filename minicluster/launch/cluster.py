@@ -73,6 +73,15 @@ class MiniCluster:
         return self.address.token
 
     @property
+    def web_url(self) -> str:
+        return self.address.web_url
+
+    @property
+    def webhdfs_url(self) -> str:
+        """Scheme, host and port, as WebHDFS clients take it. They need the token too."""
+        return self.address.webhdfs_url
+
+    @property
     def nodes(self) -> list[Node]:
         return list(self._running().nodes)
 

@@ -14,6 +14,8 @@ MAX_NODES = 256
 # What every node manager hosts, and what nearly every container needs imported.
 AUXILIARY_SERVICES = {"shuffle": "shuffle_handler.service:serve"}
 COMMON_MODULES = ("am.main", "task_runtime.container")
+# What the supervisor offers once for the whole cluster. See `services`.
+CLUSTER_SERVICES = {"dfs": "minicluster.dfs.name_node:serve", "web": "minicluster.web.server:serve"}
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 

@@ -32,6 +32,15 @@ class ClusterAddress:
     resource_manager: str  # host:port
     token: str = field(repr=False)
     control: str = ""  # host:port of the supervisor.
+    services: dict[str, str] = field(default_factory=dict, compare=False)  # Name to URL.
+
+    @property
+    def web_url(self) -> str:
+        return self.services["web"]
+
+    @property
+    def webhdfs_url(self) -> str:
+        return self.services["dfs"]
 
 
 def read_address(run: Run) -> ClusterAddress | None:

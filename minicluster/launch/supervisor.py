@@ -24,6 +24,7 @@ from typing import Any
 from minicluster.launch import cleanup, fork_server, processes
 from minicluster.launch.control_port import ControlPort
 from minicluster.launch.layout import Run, remove_tree, write_atomically
+from minicluster.launch.services import ClusterServices
 from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, Settings, usable_cpus
 from minicluster.launch.state import ClusterAddress
 from minicluster.nm import manager as node_manager
@@ -51,6 +52,7 @@ class Supervisor:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._children, selectors.EVENT_READ, self._reap)
         self._nodes: dict[str, _Node] = {}
+        self._services = ClusterServices(self._selector)
         self._stopping = False
 
     def run(self, starter: socket.socket) -> None:
@@ -71,8 +73,14 @@ class Supervisor:
         self._start_resource_manager()
         control = ControlPort(self._selector, self._token, self._commands())
         address = ClusterAddress(
-            settings.name, os.getpid(), self._rm_address, self._token, control.address
+            settings.name,
+            os.getpid(),
+            self._rm_address,
+            self._token,
+            control.address,
+            self._services.urls,
         )
+        self._services.offer(address, settings, self._run)
         write_atomically(self._run.address_file, json.dumps(asdict(address)))
         # Left alone, each node imports its services when it first needs them. That is a bad deal
         # for a cluster that will stay, or whose nodes would have to queue for a CPU to do it.
@@ -94,7 +102,12 @@ class Supervisor:
             node.id: {"manager": node.manager, "fork_servers": sorted(node.fork_servers)}
             for node in self._nodes.values()
         }
-        return {"keeper": os.getppid(), "resource_manager": self._rm_pid, "nodes": nodes}
+        return {
+            "keeper": os.getppid(),
+            "resource_manager": self._rm_pid,
+            "services": self._services.pids,
+            "nodes": nodes,
+        }
 
     def _start_resource_manager(self) -> None:
         ours, theirs = socket.socketpair()
@@ -153,7 +166,8 @@ class Supervisor:
             self._selector.unregister(node.link)
             node.link.close()
             del self._nodes[node.id]
-        living = {self._rm_pid}
+        self._services.note_ends(ended)
+        living = {self._rm_pid, *self._services.pids.values()}
         for node in self._nodes.values():
             node.fork_servers -= ended.keys()
             living |= {node.manager, *node.fork_servers}
