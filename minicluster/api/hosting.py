@@ -53,6 +53,8 @@ class ServiceContext:
     listener: socket.socket  # Bound and listening, so the URL is known before the service is up.
     # The application with this id, if it has had a container on this node and has not ended.
     application: Callable[[str], HostedApplication | None]
+    # Whether the link to this other node is cut, so that its connections are to be dropped.
+    is_cut_off: Callable[[str], bool] = lambda node: False
 
 
 # Runs on the node manager's event loop until it is cancelled.

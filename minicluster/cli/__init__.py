@@ -15,6 +15,7 @@ _COMMANDS = {
     "status": ("cluster", "Show a cluster's nodes."),
     "stop": ("cluster", "Stop a cluster and everything on it."),
     "token": ("cluster", "Print a cluster's token."),
+    "node": ("node", "Kill, pause, resume, restart or add a node."),
     "submit": ("submit", "Run a job."),
     "apps": ("applications", "List applications."),
     "kill": ("applications", "Kill an application."),

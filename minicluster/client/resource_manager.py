@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
@@ -35,8 +35,9 @@ class ResourceManagerClient:
     def close(self) -> None:
         self._channel.close()
 
-    def describe(self) -> pb.ClusterReport:
-        return self._call(self._stub.DescribeCluster, pb.DescribeClusterRequest(), pb.ClusterReport)
+    def describe(self, wait_for_nodes: Iterable[str] = ()) -> pb.ClusterReport:
+        request = pb.DescribeClusterRequest(wait_for_nodes=wait_for_nodes)
+        return self._call(self._stub.DescribeCluster, request, pb.ClusterReport)
 
     def submit(self, spec: pb.ApplicationSpec) -> pb.ApplicationReport:
         return self._call(self._stub.SubmitApplication, spec, pb.ApplicationReport)

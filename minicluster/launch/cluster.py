@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import ClusterUnreachable
+from minicluster.launch.control import command
+from minicluster.launch.node import Node, heal
 from minicluster.launch.settings import Settings
-from minicluster.launch.starter import Node, StartedCluster
+from minicluster.launch.starter import StartedCluster
 from minicluster.launch.state import ClusterAddress
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ class MiniCluster:
     ) -> None:
         self._settings = Settings.check(None, nodes, racks, vcores, memory_mb, conf)
         self._started: StartedCluster | None = None
+        self._nodes: dict[str, Node] = {}
         self._to_close = contextlib.ExitStack()
 
     def start(self) -> Self:
@@ -48,6 +51,7 @@ class MiniCluster:
             self._to_close.close()
         finally:
             self._started = None
+            self._nodes = {}
 
     def __enter__(self) -> Self:
         return self.start()
@@ -83,7 +87,23 @@ class MiniCluster:
 
     @property
     def nodes(self) -> list[Node]:
-        return list(self._running().nodes)
+        """All of them, the dead too."""
+        return [self._node(facts) for facts in command(self.address, "nodes")]
+
+    def add_node(self) -> Node:
+        """Returns when it is schedulable."""
+        return self._node(command(self.address, "add_node"))
+
+    def heal(self) -> None:
+        """Undo every fault: resume and restart nodes, mend links and empty disks."""
+        heal(self.address)
+        for facts in command(self.address, "nodes"):
+            self._node(facts)
+
+    def _node(self, facts: Mapping[str, Any]) -> Node:
+        node = self._nodes.setdefault(facts["id"], Node(self.address, facts["id"]))
+        node.learn(facts)
+        return node
 
     def _running(self) -> StartedCluster:
         if self._started is None:

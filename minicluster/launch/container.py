@@ -12,6 +12,9 @@ from typing import NamedTuple
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.loading import load
 from minicluster.launch import processes, system
+from minicluster.launch.conditions import Conditions
+
+TASK_PROCESS_NAME = "mc-container"
 
 
 class Launch(NamedTuple):
@@ -20,6 +23,11 @@ class Launch(NamedTuple):
     env: dict[str, str]
     python_path: list[str]
     spawn: bool
+    conditions: Conditions
+
+    @property
+    def process_name(self) -> str:
+        return TASK_PROCESS_NAME if self.context.vcores else "mc-master"
 
 
 def enter(launch: Launch) -> None:
@@ -65,15 +73,17 @@ def _exec_interpreter(launch: Launch) -> None:
 def _call_entry(launch: Launch) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if launch.context.vcores and launch.conditions.is_full(launch.context.node):
+        system.forbid_writing(os.getpid(), True)
     sys.path[:0] = launch.python_path
     importlib.invalidate_caches()
     load(launch.entry)(launch.context)
 
 
 def _resume_after_exec() -> None:
-    system.set_name("mc-container")
     with open(int(sys.argv.pop()), "rb") as file:
         launch = pickle.load(file)
+    system.set_name(launch.process_name)
     _call_entry(launch)
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
-import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,8 +15,10 @@ from minicluster.launch.layout import StateDir, locked
 from minicluster.launch.settings import Settings
 from minicluster.launch.starter import StartedCluster
 from minicluster.launch.state import ClusterAddress, read_address
+from minicluster.rpc import supervisor
 
-_ANSWER_TIMEOUT_S = 5
+_ANSWER_TIMEOUT_S = 30
+_STOP_TIMEOUT_S = 5
 
 
 def start_cluster(
@@ -75,7 +75,7 @@ def stop_cluster(name: str = "default") -> bool:
 
 def _ask_to_stop(address: ClusterAddress) -> None:
     try:
-        command(address, "stop")
+        supervisor.call(address.control, address.token, "stop", {}, _STOP_TIMEOUT_S)
     except ClusterUnreachable as error:
         # Its port is open but silent. So it is alive, and the pid is still its own.
         if isinstance(error.__cause__, TimeoutError):
@@ -84,19 +84,4 @@ def _ask_to_stop(address: ClusterAddress) -> None:
 
 def command(address: ClusterAddress, name: str, **arguments: Any) -> Any:
     """Have the supervisor carry out one of its commands, and return the result."""
-    host, _, port = address.control.rpartition(":")
-    request = {"token": address.token, "command": name, "arguments": arguments}
-    try:
-        with (
-            socket.create_connection((host, int(port)), _ANSWER_TIMEOUT_S) as connection,
-            connection.makefile() as answers,
-        ):
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            answer = json.loads(answers.readline())
-    except (OSError, ValueError) as error:
-        raise ClusterUnreachable(
-            f"The cluster's supervisor (pid {address.pid}) does not answer at {address.control}."
-        ) from error
-    if "error" in answer:
-        raise Refused(answer["error"])
-    return answer["result"]
+    return supervisor.call(address.control, address.token, name, arguments, _ANSWER_TIMEOUT_S)

@@ -57,9 +57,11 @@ def order(supervisor: socket.socket, modules: list[str]) -> socket.socket:
     return ours
 
 
-def receive_order(node_manager: socket.socket) -> tuple[list[str], socket.socket]:
-    names, descriptors, _, _ = socket.recv_fds(node_manager, _MAX_ORDER_BYTES, 1)
-    return names.decode(errors="replace").split(), socket.socket(fileno=descriptors[0])
+def receive_order(node_manager: socket.socket) -> tuple[str, socket.socket | None]:
+    """The modules and the link of an order. A message of another kind has no link."""
+    text, descriptors, _, _ = socket.recv_fds(node_manager, _MAX_ORDER_BYTES, 1)
+    link = socket.socket(fileno=descriptors[0]) if descriptors else None
+    return text.decode(errors="replace"), link
 
 
 class _Container(NamedTuple):
@@ -119,7 +121,7 @@ class ForkServer:
     def _launch(self, launch: container.Launch) -> Started | NotStarted:
         context = launch.context
         try:
-            pid = processes.fork("mc-container", partial(container.enter, launch))
+            pid = processes.fork(launch.process_name, partial(container.enter, launch))
         except OSError as error:
             return NotStarted(context.id, str(error))
         self._containers[pid] = _Container(context.id, context.memory_mb * 2**20)

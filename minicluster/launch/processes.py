@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import itertools
 import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import NoReturn
 
 from minicluster.launch import system
@@ -44,6 +45,17 @@ def fork(
         main()
 
     return os.fork() or run_and_exit(child)
+
+
+def preload(modules: Iterable[str]) -> None:
+    """Import these for the children to come."""
+    gc.disable()
+    for module in modules:
+        # The process that needs it will meet the same error, and has someone to tell.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 def run_and_exit(main: Callable[[], object]) -> NoReturn:

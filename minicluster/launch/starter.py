@@ -6,6 +6,7 @@ The other end of this is `keeper`. Neither end needs gRPC.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -14,7 +15,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from minicluster.api.errors import ClusterUnreachable, Refused
 from minicluster.launch import cleanup
@@ -32,24 +32,10 @@ _ENVIRONMENT = {
 }
 
 
-class Node(NamedTuple):
-    """A node of a running cluster."""
-
-    id: str
-    rack: str
-    pid: int  # The node manager's.
-    services: dict[str, str]
-
-    @property
-    def shuffle_url(self) -> str:
-        return self.services["shuffle"]
-
-
 class StartedCluster:
     """A cluster, as the process that started it holds it. Every node is schedulable."""
 
     address: ClusterAddress
-    nodes: list[Node]
 
     def __init__(
         self, settings: Settings, *, detach: bool, meanwhile: Callable[[], object] = lambda: None
@@ -92,10 +78,9 @@ class StartedCluster:
 
     def _await_nodes(self, link: socket.socket, count: int) -> None:
         with link.makefile() as lines, contextlib.suppress(TimeoutError, ConnectionError):
-            nodes = [Node(**json.loads(line)) for _, line in zip(range(count), lines, strict=False)]
-            if len(nodes) == count and (address := read_address(self._run)):
+            nodes_up = len(list(itertools.islice(lines, count)))
+            if nodes_up == count and (address := read_address(self._run)):
                 self.address = address
-                self.nodes = sorted(nodes, key=lambda node: (len(node.id), node.id))
                 return
         raise self._failure("did not come up")
 

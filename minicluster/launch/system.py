@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import resource
 import signal
 import sys
 from collections.abc import Iterable
@@ -48,6 +49,32 @@ def _read_proc(pid: int, name: str) -> bytes:
         return b""
 
 
+def name_of(pid: int) -> str:
+    return _read_proc(pid, "comm").decode(errors="replace").strip()
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, and not by a debugger."""
+    if _LINUX:
+        return _read_proc(pid, "stat").rpartition(b")")[2].startswith(b" T")
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    return False
+
+
+def forbid_writing(pid: int, forbidden: bool) -> None:
+    """Have the kernel refuse the process every byte of a file. Only Linux can, for another."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    limits = (0, limits[1]) if forbidden else limits
+    if pid == os.getpid():
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    elif _LINUX:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+
+
 class Descendants:
     """Finds the descendants of this process, which must adopt orphans."""
 
@@ -55,13 +82,13 @@ class Descendants:
         # A stranger never becomes ours, so it is read once. The inode tells a reused pid apart.
         self._strangers: set[tuple[int, int]] = set()
 
-    def by_child(self) -> dict[int, list[int]]:
-        """For each child, itself and all below it."""
+    def by_child(self, of: int | None = None) -> dict[int, list[int]]:
+        """For each child of this process, or `of` a descendant: itself and all below it."""
         if not _LINUX:
             import psutil
 
             families = {}
-            for child in psutil.Process().children():
+            for child in psutil.Process(of).children():
                 with contextlib.suppress(psutil.Error):
                     families[child.pid] = [p.pid for p in (child, *child.children(recursive=True))]
             return families
@@ -79,7 +106,7 @@ class Descendants:
         roots = [0, *(pid for pid, _ in self._strangers)]
         strangers = _with_all_below(roots, children)[len(roots) :]
         self._strangers.update((pid, unknown[pid]) for pid in strangers)
-        return {child: _with_all_below([child], children) for child in children.get(me, ())}
+        return {child: _with_all_below([child], children) for child in children.get(of or me, ())}
 
 
 def _with_all_below(roots: list[int], children: dict[int, list[int]]) -> list[int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from minicluster.api.config import cluster
 from minicluster.api.hosting import ContainerContext
+from minicluster.launch.conditions import Conditions
 from minicluster.launch.container import Launch
 from minicluster.launch.fork_server import Exited, NotStarted
 from minicluster.launch.layout import tail
@@ -23,7 +24,8 @@ _FULL_BELOW_BYTES = 64 * 1024
 
 
 class Container:
-    def __init__(self, context: ContainerContext, spec: LaunchSpec) -> None:
+    def __init__(self, context: ContainerContext, spec: LaunchSpec, conditions: Conditions) -> None:
+        self._conditions = conditions
         self._context = context
         self._spec = spec
         self._log_dir = Path(context.log_dir)
@@ -48,7 +50,9 @@ class Container:
             return self._exit(ContainerExit.LAUNCH_FAILED, f"could not be launched: {error}")
         if self._stopped:
             return self._exit(ContainerExit.STOPPED, "was stopped before it started.")
-        launch = Launch(self._context, spec.entry, dict(spec.env), python_path, spec.spawn)
+        launch = Launch(
+            self._context, spec.entry, dict(spec.env), python_path, spec.spawn, self._conditions
+        )
         end = await self._fork_server.launch(launch, on_start)
         if isinstance(end, NotStarted):
             return self._exit(ContainerExit.LAUNCH_FAILED, f"could not be forked: {end.error}")

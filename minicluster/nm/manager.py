@@ -8,6 +8,7 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,6 +16,7 @@ import grpc
 
 from minicluster.api.config import Config, cluster
 from minicluster.api.hosting import ContainerContext, HostedApplication
+from minicluster.launch.conditions import Conditions
 from minicluster.launch.layout import remove_tree
 from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES
 from minicluster.nm.containers import Container
@@ -33,10 +35,11 @@ class NodeSpec(NamedTuple):
     rack: str
     folder: Path
     conf: Config
+    conditions: Conditions
     resource_manager: str
     token: str
-    supervisor: socket.socket  # Takes orders for fork servers.
-    starter: socket.socket  # Waits for a line that says this node is up.
+    supervisor: socket.socket  # Takes orders for fork servers, and hears that this node is up.
+    starter: socket.socket | None  # Waits for a line that says this node is up.
 
 
 def main(spec: NodeSpec) -> None:
@@ -48,8 +51,9 @@ class NodeManager:
         self._spec = spec
         self._applications: dict[str, HostedApplication] = {}
         self._containers: dict[str, Container] = {}
+        is_cut_off = partial(spec.conditions.is_cut, spec.id)
         self._services = {
-            name: HostedService(target, spec.id, spec.conf, self._applications.get)
+            name: HostedService(target, spec.id, spec.conf, self._applications.get, is_cut_off)
             for name, target in AUXILIARY_SERVICES.items()
         }
         self._urls = {name: service.url for name, service in self._services.items()}
@@ -97,9 +101,10 @@ class NodeManager:
         for service in self._services.values():
             self._in_background(service.run())
         await self._fork_servers.having(COMMON_MODULES)
-        node = {"id": spec.id, "rack": spec.rack, "pid": os.getpid(), "services": self._urls}
-        with spec.starter:
-            spec.starter.sendall(json.dumps(node).encode() + b"\n")
+        spec.supervisor.send(json.dumps(self._urls).encode())
+        if spec.starter:
+            with spec.starter:
+                spec.starter.sendall(b"\n")
 
     def _obey(self, orders: pb.ToNode) -> None:
         for start in orders.starts:
@@ -130,7 +135,7 @@ class NodeManager:
             app_secret=start.app_secret,
             payload=start.spec.payload,
         )
-        self._containers[context.id] = Container(context, start.spec)
+        self._containers[context.id] = Container(context, start.spec, self._spec.conditions)
         self._in_background(self._run_container(context.id, list(start.spec.services)))
 
     async def _run_container(self, container_id: str, services: list[str]) -> None:

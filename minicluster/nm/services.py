@@ -18,12 +18,13 @@ class HostedService:
         node: str,
         conf: Config,
         application: Callable[[str], HostedApplication | None],
+        is_cut_off: Callable[[str], bool],
     ) -> None:
         listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
         listener.setblocking(False)
         self.url = "http://{}:{}".format(*listener.getsockname())
         self._target = target
-        self._context = ServiceContext(node, conf, listener, application)
+        self._context = ServiceContext(node, conf, listener, application, is_cut_off)
         self._wanted = asyncio.Event()
 
     def want(self) -> None:

@@ -61,7 +61,8 @@ def test_the_supervisor_obeys_only_the_clusters_token(shared_cluster):
 def test_nodes_are_reported_with_what_runs_on_them(shared_cluster, yarn, master):
     master.launch(node="node-1", memory_mb=100)
     nodes = yarn.nodes()
-    assert [(n.id, n.rack, n.pid, dict(n.services)) for n in nodes] == shared_cluster.nodes
+    known = [(n.id, n.rack, n.pid, n.services) for n in shared_cluster.nodes]
+    assert [(n.id, n.rack, n.pid, dict(n.services)) for n in nodes] == known
     assert [(n.rack, n.used.vcores) for n in nodes] == [("rack-0", 0), ("rack-1", 1)]
     assert sum(node.used.memory_mb for node in nodes) == 256 + 100
 

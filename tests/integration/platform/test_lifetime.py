@@ -69,7 +69,7 @@ def test_nothing_but_history_survives_a_signal(home, tmp_path, victim, number):
 def test_stop_returns_when_nothing_is_left(home, tmp_path, monkeypatch, paused):
     with busy_cluster(tmp_path) as (owner, address, (_, *processes)):
         if paused:
-            monkeypatch.setattr(control, "_ANSWER_TIMEOUT_S", 0.2)
+            monkeypatch.setattr(control, "_STOP_TIMEOUT_S", 0.2)
             os.kill(address.pid, signal.SIGSTOP)
         assert control.stop_cluster()
         assert all(map(is_gone, processes))
