@@ -55,6 +55,7 @@ class Attempt:
             InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
         ]
         self.waits_for_input = False
+        self._wait_began = self._waited_seconds = 0.0
         self._events_lock = threading.Lock()
         self._events: list[bytes] = []
         self._handle_events: Callable[..., None] | None = None
@@ -62,6 +63,10 @@ class Attempt:
 
     def _on_wait(self, waiting: bool) -> None:
         self.waits_for_input = waiting
+        if waiting:
+            self._wait_began = time.perf_counter()
+        else:
+            self._waited_seconds += time.perf_counter() - self._wait_began
 
     def cancel(self) -> None:
         self.ctx.cancelled = True
@@ -85,7 +90,7 @@ class Attempt:
 
     def run(self) -> journal.AttemptEnded:
         ctx = self.ctx
-        began = time.perf_counter()
+        began, began_at = time.perf_counter(), time.time()
         unclosed_outputs: list[Any] = []
         cause = journal.APPLICATION_ERROR
         try:
@@ -107,6 +112,7 @@ class Attempt:
             ended = self.raised(error, cause if isinstance(error, OSError) else None)
             self._clean_up(unclosed_outputs)
         ended.run_seconds = time.perf_counter() - began
+        ended.began_at, ended.input_wait_seconds = began_at, self._waited_seconds
         return ended
 
     def raised(

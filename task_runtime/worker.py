@@ -13,6 +13,7 @@ from minicluster.api.config import master
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.registry import Registry
 from minicluster.fs.code import JobCode
+from minicluster.journal.logs import LogMarker
 from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc.umbilical_pb2 import ToContainer
 from task_runtime.attempt import Attempt
@@ -85,7 +86,11 @@ class Worker:
 
     def run(self, around: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
         last_code = None
+        container = self._container
+        marker = LogMarker(container.history_dir, container.id) if container.log_dir else None
         while attempt := self._next_attempt():
+            if marker:
+                marker.begin((attempt.code.spec.dag, *_key(attempt.id)))
             if attempt.code is not last_code:
                 self._registry.clear("vertex")
                 last_code = attempt.code

@@ -45,6 +45,12 @@ class Attempt:
     ended_at: float | None = field(default=None, repr=False)
     diagnostics: str = field(default="", repr=False)
     reported: Mapping[str, int] = field(default_factory=dict, repr=False)
+    dag: int = field(default=0, repr=False)
+    vertex: int = field(default=0, repr=False)  # Its index in the plan.
+
+    @property
+    def key(self) -> tuple[int, int, int, int]:
+        return self.dag, self.vertex, self.task, self.number
 
     @property
     def counters(self) -> Counters:
@@ -112,7 +118,7 @@ class VertexHistory:
         totals.update({key: n for key, n in derived.items() if n})
         return totals
 
-    def _start(self, event: pb.AttemptStarted, time: float) -> None:
+    def _start(self, event: pb.AttemptStarted, time: float, dag: int) -> None:
         task, number = event.id.task, event.id.number
         self._attempts[task, number] = Attempt(
             task,
@@ -122,6 +128,8 @@ class VertexHistory:
             container=event.container,
             locality=_LOCALITY_NAMES.get(event.locality),
             started_at=time,
+            dag=dag,
+            vertex=event.id.vertex,
         )
         self._running += 1
 
@@ -189,7 +197,7 @@ class DagHistory:
         kind = record.WhichOneof("event")
         match getattr(record, kind) if kind else None:
             case pb.AttemptStarted() as event:
-                self._by_index[event.id.vertex]._start(event, record.time)
+                self._by_index[event.id.vertex]._start(event, record.time, record.dag)
             case pb.AttemptEnded() as event:
                 self._by_index[event.id.vertex]._end(event, record.time)
             case pb.AttemptReturned() as event:

@@ -359,7 +359,7 @@ class OutputReport(_message.Message):
     def __init__(self, payload: _Optional[bytes] = ..., size_bytes: _Optional[int] = ..., partition_bytes: _Optional[_Iterable[int]] = ..., digest: _Optional[bytes] = ..., records: _Optional[int] = ...) -> None: ...
 
 class AttemptEnded(_message.Message):
-    __slots__ = ("id", "state", "cause", "diagnostics", "fatal", "counters", "outputs", "run_seconds")
+    __slots__ = ("id", "state", "cause", "diagnostics", "fatal", "counters", "outputs", "run_seconds", "began_at", "input_wait_seconds")
     class CountersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -375,6 +375,8 @@ class AttemptEnded(_message.Message):
     COUNTERS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     RUN_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    BEGAN_AT_FIELD_NUMBER: _ClassVar[int]
+    INPUT_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     id: AttemptId
     state: State
     cause: Cause
@@ -383,7 +385,9 @@ class AttemptEnded(_message.Message):
     counters: _containers.ScalarMap[str, int]
     outputs: _containers.RepeatedCompositeFieldContainer[OutputReport]
     run_seconds: float
-    def __init__(self, id: _Optional[_Union[AttemptId, _Mapping]] = ..., state: _Optional[_Union[State, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., diagnostics: _Optional[str] = ..., fatal: bool = ..., counters: _Optional[_Mapping[str, int]] = ..., outputs: _Optional[_Iterable[_Union[OutputReport, _Mapping]]] = ..., run_seconds: _Optional[float] = ...) -> None: ...
+    began_at: float
+    input_wait_seconds: float
+    def __init__(self, id: _Optional[_Union[AttemptId, _Mapping]] = ..., state: _Optional[_Union[State, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., diagnostics: _Optional[str] = ..., fatal: bool = ..., counters: _Optional[_Mapping[str, int]] = ..., outputs: _Optional[_Iterable[_Union[OutputReport, _Mapping]]] = ..., run_seconds: _Optional[float] = ..., began_at: _Optional[float] = ..., input_wait_seconds: _Optional[float] = ...) -> None: ...
 
 class CommitStarted(_message.Message):
     __slots__ = ("sink",)
