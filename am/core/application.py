@@ -83,8 +83,8 @@ class Application:
         if news.allocations:
             self._allocated(news.allocations)
         for refusal in news.refusals:
-            if (vertex := scheduler.asks.answered(refusal.ask)) and self.run:
-                self.run.fail(journal.INIT_FAILURE, refusal.diagnostics, vertex)
+            if (attempt := scheduler.asks.answered(refusal.ask)) and self.run:
+                self.run.fail(journal.INIT_FAILURE, refusal.diagnostics, attempt.task.vertex)
         if news.HasField("headroom"):
             scheduler.blocked = news.headroom.blocked
             scheduler.contended = news.headroom.contended
@@ -97,12 +97,12 @@ class Application:
         if report.state == NodeReport.RUNNING and report.id not in nodes.running:
             capacity = Size(report.capacity.memory_mb, report.capacity.vcores)
             nodes.join(report.id, Node(report.rack, capacity))
-            self._log_node(report.id, NodeChanged.JOINED, report.rack)
+            self.scheduler.log_node(report.id, NodeChanged.JOINED, report.rack)
         elif report.state == NodeReport.LOST:
             self.lose_node(report.id)
 
     def lose_node(self, node: str) -> None:
-        self._log_node(node, NodeChanged.LOST)
+        self.scheduler.log_node(node, NodeChanged.LOST)
         self.scheduler.nodes.lose(node)
         if self.run:
             self.run.node_lost(node)
@@ -111,10 +111,6 @@ class Application:
             if container.node == node:
                 self._container_exited(container, lost)
 
-    def _log_node(self, node: str, change: NodeChanged.Change, rack: str = "") -> None:
-        changed = NodeChanged(node=node, rack=rack, change=change)
-        self.out.log(self.scheduler.pool.dag, node_changed=changed)
-
     def _allocated(self, allocations: Iterable[Allocation]) -> None:
         scheduler = self.scheduler
         containers = []
@@ -122,7 +118,10 @@ class Application:
             size = Size(given.resources.memory_mb, given.resources.vcores)
             container = Container(given.container, given.node, size)
             container.prewarmed = given.ask in scheduler.asks.prewarming
-            scheduler.asks.answered(given.ask)
+            if attempt := scheduler.asks.answered(given.ask):
+                # The resource manager picks a node that we avoid only if no other would do.
+                attempt.avoided -= {given.node}
+                scheduler.readmit(given.node)
             scheduler.pool.add(container)
             if container.prewarmed:
                 container.setup = Setup(launch=self.conf[master.CONTAINER_LAUNCH])
@@ -198,12 +197,12 @@ class Application:
         del self.unfinished[run.number]
         if run is self.run:
             self.scheduler.run, self.scheduler.pool.dag = None, 0
+            for node in sorted(self.scheduler.shunned):
+                self.scheduler.readmit(node)
 
     def settle(self) -> None:
         """Take the steps that the turn's news allows."""
         scheduler = self.scheduler
-        while scheduler.nodes.suspects:
-            self._blacklist(scheduler.nodes.suspects.pop())
         if run := self.run:
             run.send_news()
             run.wind_up()
@@ -214,14 +213,6 @@ class Application:
             self.begin(next(iter(self.unfinished.values())), started)
         scheduler.schedule()
         self._watch_for_lack_of_room()
-
-    def _blacklist(self, node: str) -> None:
-        scheduler = self.scheduler
-        if scheduler.nodes.blacklist(node):
-            self._log_node(node, NodeChanged.BLACKLISTED)
-            scheduler.asks.cancel_all()
-            for container in [idle for idle in scheduler.pool.idle if idle.node == node]:
-                scheduler.pool.release(container)
 
     def _watch_for_lack_of_room(self) -> None:
         scheduler = self.scheduler

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from am.core.commands import AskContainer, CancelAsk
-from am.core.model import Attempt, Size, Vertex
+from am.core.model import Attempt, Size
 from am.core.nodes import Nodes
 from am.core.outbox import Outbox
 from am.core.queues import Queue
@@ -53,14 +53,14 @@ class Asks:
         for queue, attempt in list(self._owners.values()):
             self.cancel(queue, attempt)
 
-    def answered(self, ask: int) -> Vertex | None:
-        """The vertex that the ask was for, if it was still open."""
+    def answered(self, ask: int) -> Attempt | None:
+        """The attempt that the ask was for, if it was still open."""
         self.prewarming.discard(ask)
         if ask not in self._owners:
             return None
         queue, attempt = self._owners.pop(ask)
         del queue.asks[attempt]
-        return queue.vertex
+        return attempt
 
     def prewarm(self, count: int, size: Size) -> None:
         for ask in itertools.islice(self._ids, max(count, 0)):

@@ -120,7 +120,8 @@ def _succeed(run: DagRun, attempt: Attempt, ended: journal.AttemptEnded) -> None
         for loser in task.live_attempts:
             effective = loser.number < attempt.number
             stop(run, loser, KILLED, _SPECULATION_CAUSES[effective])
-        run.scheduler.nodes.blame_for_failures_of(task)
+        if culprit := run.scheduler.nodes.blame_for_failures_of(task):
+            run.scheduler.blacklist(culprit)
     if vertex.out_edges:
         _publish(run, attempt, reports)
     run.task_succeeded(task, ended)

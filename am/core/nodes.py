@@ -24,7 +24,6 @@ class Nodes:
         self._racks: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._slots: dict[Size, int] = {}
         self._failures: Counter[str] = Counter()
-        self.suspects: list[str] = []  # Over the failure limit, and not dealt with yet.
 
     def join(self, id: str, node: Node) -> None:
         self.running[id] = node
@@ -69,17 +68,21 @@ class Nodes:
         in_rack = node in self.running and self.running[node].rack in racks
         return journal.RACK_LOCAL if in_rack else journal.OTHER_LOCAL
 
-    def blame_for_failures_of(self, task: Task) -> None:
-        """The task succeeded. If it failed on just one other node, that node may be the cause."""
+    def blame_for_failures_of(self, task: Task) -> str | None:
+        """The task succeeded. If it failed on just one other node, that node may be the cause.
+
+        Returns that node once it is over the limit.
+        """
         assert task.winner
         failed = [a.node for a in task.attempts if a.state == journal.FAILED and a.node]
         if len(set(failed)) == 1 and failed[0] != task.winner.node:
             self._failures[failed[0]] += len(failed)
             if self._failures[failed[0]] >= self._conf[master.MAX_NODE_FAILURES]:
-                self.suspects.append(failed[0])
+                return failed[0] if self._conf[master.BLACKLISTING] else None
+        return None
 
     def blacklist(self, id: str) -> bool:
-        allowed = self._conf[master.BLACKLISTING] and self.usable(id) and self.usable_count > 1
+        allowed = self.usable(id) and self.usable_count > 1
         if allowed:
             self.blacklisted.add(id)
         return allowed

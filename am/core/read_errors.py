@@ -30,9 +30,13 @@ def report(run: DagRun, consumer: Attempt, error: ReadError) -> None:
     elif error.damaged:
         attempts.stop(run, producer, journal.FAILED, journal.OUTPUT_LOST, why)
     elif _is_decisive(run, producer, consumer):
-        reruns = sum(a.cause == journal.OUTPUT_UNREACHABLE for a in producer.task.attempts)
+        # One side of the broken link is given up, or the two could trade places for ever.
+        usable = run.scheduler.nodes.usable
+        loser = consumer if usable(producer.node) and not usable(consumer.node) else producer
+        run.scheduler.shun(loser.node)
+        reruns = sum(a.cause == journal.OUTPUT_UNREACHABLE for a in loser.task.attempts)
         state = journal.KILLED if reruns < _MAX_FREE_RERUNS else journal.FAILED
-        attempts.stop(run, producer, state, journal.OUTPUT_UNREACHABLE, why)
+        attempts.stop(run, loser, state, journal.OUTPUT_UNREACHABLE, why)
 
 
 def _producer(run: DagRun, consumer: Attempt, error: ReadError) -> Attempt | None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from am.core.dag import DagRun
 
 _AVOID_NODE_S = 1.0
+_SHUN_NODE_S = 30.0
 # A crash cannot be pinned on one attempt of a batch, so only large vertices are batched.
 _BATCH_MIN_TASKS = 64
 _BATCH_MIN_TIMED = 8
@@ -42,6 +43,7 @@ class Scheduler:
         self.run: DagRun | None = None
         self.blocked = False  # None of our asks fits anywhere.
         self.contended = False  # Another application waits for room.
+        self.shunned: set[str] = set()
         self._queues: dict[int, Queue] = {}
         self._queue_of: dict[Attempt, Queue] = {}
 
@@ -97,6 +99,33 @@ class Scheduler:
                 self.pool.rest(container)
             else:
                 self.pool.release(container)
+
+    def blacklist(self, node: str) -> bool:
+        if not self.nodes.blacklist(node):
+            return False
+        self.log_node(node, journal.NodeChanged.BLACKLISTED)
+        self.asks.cancel_all()
+        for container in [idle for idle in self.pool.idle if idle.node == node]:
+            self.pool.release(container)
+        return True
+
+    def shun(self, node: str) -> None:
+        """Blacklist a node that others cannot reach, for a while and at most for this DAG."""
+        if self.blacklist(node):
+            self.shunned.add(node)
+            self._out.after(_SHUN_NODE_S, ("shun", node), partial(self.readmit, node))
+
+    def readmit(self, node: str) -> None:
+        self.shunned.discard(node)
+        self._out.cancel(("shun", node))
+        if node in self.nodes.blacklisted:
+            self.nodes.blacklisted.remove(node)
+            self.log_node(node, journal.NodeChanged.JOINED, self.nodes.running[node].rack)
+            self.asks.cancel_all()
+
+    def log_node(self, node: str, change: journal.NodeChanged.Change, rack: str = "") -> None:
+        changed = journal.NodeChanged(node=node, rack=rack, change=change)
+        self._out.log(self.pool.dag, node_changed=changed)
 
     def match_new(self, containers: list[Container]) -> list[Container]:
         """Launch each for the nearest waiting attempt. Returns those that nothing waits for."""

@@ -1,5 +1,6 @@
 """Local mode gives what the cluster gives, on threads of the caller."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import textwrap
 import threading
 
 import pytest
+from support.jobs import one_vertex
 
 import minicluster as mc
 
@@ -16,12 +18,6 @@ import minicluster as mc
 def local(request):
     with mc.Client.local(network=request.param) as client:
         yield client
-
-
-def one_vertex(processor, tasks=1, **options):
-    dag = mc.DAG("one")
-    dag.vertex("only", processor, tasks, sinks={"out": mc.CollectSink()}, **options)
-    return dag
 
 
 def env_and_registry_job():
@@ -82,7 +78,7 @@ def test_a_setting_that_cannot_be_honoured_warns(local, option):
 
 def test_tasks_run_one_at_a_time_by_default(local):
     attempts = local.run(one_vertex(lambda ctx: None, 5)).attempts("only")
-    assert all(a.ended_at <= b.started_at for a, b in zip(attempts, attempts[1:], strict=False))
+    assert all(a.ended_at <= b.started_at for a, b in itertools.pairwise(attempts))
 
 
 def test_more_slots_run_tasks_side_by_side(tmp_path):

@@ -3,10 +3,10 @@
 import os
 
 import pytest
+from support.chaos import Chaos
 
 from am.core import attempts, dag, pool, recovery, routing, scheduler
 from minicluster.journal.history import FINAL_STATES
-from support.chaos import Chaos
 
 SEEDS = int(os.environ.get("SIMULATED_SEEDS", "300"))
 

@@ -4,6 +4,8 @@ import pickle
 import random
 from collections import Counter
 
+from support.simulation import NOTHING, Simulation, listing_sink
+
 import minicluster as mc
 from am.core import recovery
 from am.core.application import Application
@@ -11,7 +13,6 @@ from am.core.outbox import Outbox
 from minicluster.rpc import journal_pb2 as pb
 from minicluster.rpc.resource_manager_pb2 import NodeReport
 from minicluster.rpc.session_pb2 import FromClient
-from support.simulation import NOTHING, Simulation, listing_sink
 
 
 def random_dag(rng):
