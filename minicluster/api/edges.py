@@ -88,6 +88,10 @@ class Broadcast(EdgeKind):
     movement = "BROADCAST"
     _manager_name = "BroadcastManager"
 
+    def input(self) -> Deferred:
+        shared = True
+        return Deferred("task_runtime.edges.inputs:UnorderedInput", self._shuffle, shared)
+
 
 class OneToOne(EdgeKind):
     """Destination task i reads what source task i wrote."""
@@ -232,7 +236,7 @@ def _check_combiner(combiner: object) -> None:
 def _check_partitioner(shuffle: Shuffle) -> None:
     partitioner = shuffle.partitioner
     if not isinstance(partitioner, RangePartitioner):
-        if partitioner is RangePartitioner or not (partitioner is None or callable(partitioner)):
+        if isinstance(partitioner, type) or not (partitioner is None or callable(partitioner)):
             raise InvalidDAG(
                 f"partitioner is f(key, n) or a RangePartitioner(), not {partitioner!r}."
             )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Vector = NDArray[Any]
@@ -26,6 +27,8 @@ OFFSET_DTYPES: dict[int, np.dtype[Any]] = {
     pa.large_binary().id: np.dtype(np.int64),
 }
 _NO_BYTES = np.empty(0, np.uint8)
+_TAKE = pc.get_function("array_take")
+_UNCHECKED = pc.TakeOptions(boundscheck=False)
 
 
 def fixed_values(array: pa.Array, dtype: Any = None) -> Vector:
@@ -87,3 +90,9 @@ def from_lengths(kind: Any, lengths: Vector, data: Any, valid: Vector | None = N
 def from_bytes(values: Sequence[bytes], kind: Any = None, valid: Vector | None = None) -> pa.Array:
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     return from_lengths(kind or pa.large_binary(), lengths, b"".join(values), valid)
+
+
+def take(columns: Sequence[pa.Array], rows: Vector) -> list[pa.Array]:
+    """These rows of each column. They must exist."""
+    indices = from_numbers(rows)
+    return [_TAKE.call([column, indices], _UNCHECKED) for column in columns]

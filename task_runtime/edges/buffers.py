@@ -1,0 +1,200 @@
+"""What an output does with its arranged records until it closes: hold, spill, merge, write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from minicluster.api.config import sorting
+from minicluster.api.ports import EdgeOutputContext
+from task_runtime.edges.note import Note
+from task_runtime.fetch import BlockFile, BlockWriter
+from task_runtime.records import blocks
+from task_runtime.records.layout import Records
+from task_runtime.sort.budget import Budget
+from task_runtime.sort.merging import Merger, Run
+from task_runtime.sort.order import Order
+from task_runtime.sort.sampling import LONGEST_FORM_BYTES, Sampler
+from task_runtime.sort.spills import Cut, Spills, cut_blocks
+
+# How many sorted runs an output with sampled bounds may leave for its consumers to merge.
+MOST_RUNS = 64
+_LONG_RUN_BYTES = 8 << 20
+_CUT_OVERHEAD_BYTES = 1024
+
+
+class Buffer:
+    """Takes arranged records, and gives the output's file."""
+
+    def __init__(self, ctx: EdgeOutputContext, budget: Budget, partitions: int) -> None:
+        self._ctx = ctx
+        self._budget = budget
+        self._partitions = partitions
+        self._spills = Spills(ctx)
+        self._spilled: list[BlockFile] = []
+        self._writer: BlockWriter = self._spills.writer(self._file_partitions())
+
+    def add(self, records: Records, starts: list[int], last: bool) -> None:
+        """`starts` is the first row of each partition. With `last`, nothing more will come."""
+        raise NotImplementedError
+
+    def finish(self) -> BlockFile:
+        return self._writer.finish()
+
+    def note(self) -> Note:
+        return Note(block_bytes=self._budget.block)
+
+    def close(self) -> None:
+        self._spills.close()
+
+    def _file_partitions(self) -> int:
+        return self._partitions
+
+
+class UnsortedBuffer(Buffer):
+    """A partition is the blocks of each piece in turn."""
+
+    def __init__(self, ctx: EdgeOutputContext, budget: Budget, partitions: int) -> None:
+        super().__init__(ctx, budget, partitions)
+        self._held: list[Cut] = []
+        self._held_bytes = 0
+
+    def add(self, records: Records, starts: list[int], last: bool) -> None:
+        cuts = cut_blocks(records, starts, self._budget.block)
+        if self._partitions == 1:
+            for cut in cuts:
+                self._writer.add(*cut)
+            return
+        self._held += cuts
+        self._held_bytes += records.size_bytes + _CUT_OVERHEAD_BYTES * len(cuts)
+        if self._held_bytes > self._budget.held and not last:
+            self._held.sort(key=_partition_of)
+            self._spilled.append(self._spills.write(self._partitions, self._held))
+            self._held, self._held_bytes = [], 0
+
+    def finish(self) -> BlockFile:
+        cuts = sorted(self._held, key=_partition_of)
+        self._held = []
+        copied = 0
+        for cut in cuts:
+            if self._spilled and cut[0] >= copied:
+                copied = self._copy_spills(copied, cut[0] + 1)
+            self._writer.add(*cut)
+        if self._spilled:
+            self._copy_spills(copied, self._partitions)
+        return super().finish()
+
+    def _copy_spills(self, start: int, stop: int) -> int:
+        for partition in range(start, stop):
+            for file in self._spilled:
+                self._ctx.task.keep_alive()
+                for buffers, records, _ in self._spills.read(file, partition):
+                    self._writer.add(partition, buffers, records)
+        return stop
+
+
+def _partition_of(cut: Cut) -> int:
+    return cut[0]
+
+
+class SortedBuffer(Buffer):
+    """A partition is one sorted run. If there were several, they are spilled and merged."""
+
+    def __init__(
+        self,
+        ctx: EdgeOutputContext,
+        budget: Budget,
+        partitions: int,
+        order: Order,
+        combine: Callable[[Records], Records] | None,
+    ) -> None:
+        super().__init__(ctx, budget, partitions)
+        self._order = order
+        self._combine = combine
+
+    def add(self, records: Records, starts: list[int], last: bool) -> None:
+        if last and not self._spilled:
+            self._write(records, starts, 0)
+        else:
+            cuts = cut_blocks(records, starts, self._budget.block)
+            self._spilled.append(self._spills.write(self._partitions, cuts))
+
+    def finish(self) -> BlockFile:
+        if self._spilled:
+            for partition in range(self._partitions):
+                for records in self._merged(partition):
+                    self._write(records, [0, records.rows], partition)
+        file = super().finish()
+        self._ctx.counters.add("SPILLED_RECORDS", file.records)
+        return file
+
+    def _write(self, records: Records, starts: list[int], first: int) -> None:
+        for cut in cut_blocks(records, starts, self._budget.block, first):
+            self._writer.add(*cut)
+
+    def _merged(self, partition: int) -> Iterator[Records]:
+        task = self._ctx.task
+        runs = [
+            Run(
+                partial(self._spills.read, file, partition),
+                size,
+                # A file knows only its total of records.
+                max(1, file.records * size // sum(file.partition_bytes)),
+                self._budget.block,
+            )
+            for file in self._spilled
+            if (size := file.partition_bytes[partition])
+        ]
+        merged = Merger(self._order, self._budget, self._spills, task.keep_alive).merge(runs)
+        if self._combine and len(self._spilled) >= task.conf[sorting.COMBINE_MIN_SPILLS]:
+            return map(self._combine, merged)
+        return merged
+
+
+class SampledBuffer(SortedBuffer):
+    """For sampled bounds: sorted runs, whose blocks consumers pick by their first keys.
+
+    Consumers merge anyway, so long runs go straight into the file, each as a partition of it.
+    """
+
+    def __init__(
+        self,
+        ctx: EdgeOutputContext,
+        budget: Budget,
+        order: Order,
+        combine: Callable[[Records], Records] | None,
+    ) -> None:
+        super().__init__(ctx, budget, 1, order, combine)
+        self._sampler = Sampler(ctx.partitions, ctx.task.task_index, ctx.task.parallelism)
+        self._direct = budget.run >= _LONG_RUN_BYTES and combine is None
+        self._runs = 0
+        self._run_bytes = 0
+
+    def add(self, records: Records, starts: list[int], last: bool) -> None:
+        self._sampler.add(self._order.key_forms(records), records.rows)
+        self._run_bytes += max(1, records.size_bytes)
+        if self._direct and self._runs < MOST_RUNS - 1:
+            self._write(records, starts, 0)
+            self._runs += 1
+            self._run_bytes = 0
+        else:
+            super().add(records, starts, last)
+
+    def note(self) -> Note:
+        runs = self._runs + (self._run_bytes > 0)
+        return super().note()._replace(runs=runs, sample=self._sampler.sample())
+
+    def _file_partitions(self) -> int:
+        return MOST_RUNS
+
+    def _write(self, records: Records, starts: list[int], first: int) -> None:
+        # A consumer also fetches the blocks that its bounds fall in, so they must be small beside
+        # its share of the run.
+        share = self._run_bytes // self._ctx.partitions
+        cuts = records.cuts(min(self._budget.block, max(share // 16, 4096)))
+        forms = self._order.key_forms(records)
+        for (start, stop), buffers in zip(
+            pairwise(cuts), blocks.encode(records, cuts), strict=True
+        ):
+            self._writer.add(self._runs, buffers, stop - start, forms(start)[:LONGEST_FORM_BYTES])

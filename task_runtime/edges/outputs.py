@@ -1,0 +1,158 @@
+"""The output of every built-in edge: gather records, combine them, arrange them by partition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pyarrow as pa
+
+from minicluster.api.edges import Shuffle
+from minicluster.api.keys import encode_key
+from minicluster.api.ports import EdgeOutputContext, OutputReport
+from task_runtime.edges.buffers import Buffer, SampledBuffer, SortedBuffer, UnsortedBuffer
+from task_runtime.edges.columns import edge_layout
+from task_runtime.fetch import publish
+from task_runtime.records.columns import is_plain
+from task_runtime.records.joining import common_layout, join
+from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records
+from task_runtime.records.pickling import RecordPickler
+from task_runtime.records.reading import ROWS_AT_ONCE
+from task_runtime.records.writing import BatchingOutput
+from task_runtime.sort.budget import Budget
+from task_runtime.sort.combining import Combiner
+from task_runtime.sort.digits import check_keys
+from task_runtime.sort.order import Order
+from task_runtime.sort.partitioning import Arranger, is_sampled
+
+# Without sorting, a piece need only make good blocks, and a small one stays in the CPU's cache.
+_UNSORTED_PIECE_BYTES = 2 << 20
+_UNSORTED_PARTITION_BYTES = 256 << 10
+_COLUMN_OBJECT_BYTES = 512
+
+
+class EdgeOutput(BatchingOutput):
+    def __init__(self, shuffle: Shuffle) -> None:
+        super().__init__()
+        self._shuffle = shuffle
+        self._buffer: Buffer | None = None
+        self._pending: list[Records] = []
+        self._pending_weight = 0
+        self._layout: Layout | None = None  # Common to all that went into the buffer.
+        self._empty_layout: Layout | None = None
+
+    def open(self, ctx: EdgeOutputContext) -> None:
+        self._ctx = ctx
+        shuffle, tick = self._shuffle, ctx.task.keep_alive
+        budget, order = Budget.of(ctx), Order(shuffle)
+        self._combiner = shuffle.combiner and Combiner(shuffle, self._snapshot, tick)
+        self._piece_weight = budget.run
+        if not ctx.partitions:  # The destination has no tasks.
+            return
+        self._arranger = Arranger(shuffle, order, ctx.partitions, tick)
+        # Merging can end a window within a key, whose combined parts `sort_by` could not order.
+        combine = self._combine if self._combiner and not shuffle.sort_by else None
+        if is_sampled(shuffle):
+            self._buffer = SampledBuffer(ctx, budget, order, combine)
+        elif shuffle.ordered:
+            self._buffer = SortedBuffer(ctx, budget, ctx.partitions, order, combine)
+        else:
+            self._buffer = UnsortedBuffer(ctx, budget, ctx.partitions)
+            enough = max(_UNSORTED_PIECE_BYTES, _UNSORTED_PARTITION_BYTES * ctx.partitions)
+            self._piece_weight = budget.run // 2 + 1
+            if not self._combiner:
+                self._piece_weight = min(self._piece_weight, enough)
+
+    def accept(self, batch: pa.RecordBatch, pairs: bool) -> None:
+        ctx = self._ctx
+        if not batch.num_columns:
+            if batch.num_rows:
+                raise ValueError(f"Output {ctx.name!r} got a batch with rows but no columns.")
+            return
+        layout = edge_layout(batch.schema, pairs, self._shuffle, ctx.name)
+        if not batch.num_rows:
+            self._empty_layout = self._empty_layout or layout
+        elif layout.recoded:
+            # Decoding a dictionary can multiply its size.
+            for start in range(0, batch.num_rows, ROWS_AT_ONCE):
+                parts = zip(batch.slice(start, ROWS_AT_ONCE).columns, layout.types, strict=True)
+                self._gather(Records(layout, [part.cast(kind) for part, kind in parts]), False)
+        else:
+            self._gather(Records(layout, batch.columns), pairs)
+
+    def close(self) -> OutputReport:
+        self.flush()
+        if self._buffer is None:
+            return OutputReport()
+        if self._pending:
+            self._drain(last=True)
+        file = self._buffer.finish()
+        layout = self._layout or self._empty_layout
+        note = self._buffer.note()._replace(
+            layout=layout.descriptor if layout else b"",
+            has_records=self._layout is not None,
+            classes=tuple(self._pickler.definitions) if self._pickler else (),
+        )
+        report = publish(self._ctx, file, note.to_bytes())
+        self._buffer.close()
+        if is_sampled(self._shuffle):
+            # The ranges are not known yet, but they will be about even.
+            count = self._ctx.partitions
+            return report._replace(partition_bytes=[-(-report.size_bytes // count)] * count)
+        return report
+
+    def abort(self) -> None:
+        self._pending = []
+        if self._buffer is not None:
+            self._buffer.close()
+
+    def _new_pickler(self) -> RecordPickler:
+        return RecordPickler(share_classes=True)
+
+    def _check_key(self, key: Any) -> None:
+        if self._shuffle.keyed:
+            encode_key(key)
+
+    def _gather(self, records: Records, owned: bool) -> None:
+        """Unless `owned`, the writer may change the memory of `records` once this returns."""
+        size = records.size_bytes
+        self._ctx.counters.add("OUTPUT_RECORDS", records.rows)
+        self._ctx.counters.add("OUTPUT_BYTES", size)
+        if self._buffer is None:
+            return
+        overhead = _COLUMN_OBJECT_BYTES * len(records.columns)
+        weight = size + ROW_OVERHEAD_BYTES * records.rows
+        whole = weight <= self._piece_weight
+        for piece in [records] if whole else records.pieces(self._piece_weight):
+            self._ctx.task.keep_alive()
+            piece_weight = weight if whole else piece.weight
+            if self._pending and self._pending_weight + piece_weight > self._piece_weight:
+                self._drain(last=False)
+            self._pending.append(piece if owned else piece.copy())
+            self._pending_weight += piece_weight + overhead
+
+    def _drain(self, last: bool) -> None:
+        assert self._buffer is not None
+        records = join(self._pending)
+        self._pending, self._pending_weight = [], 0
+        if self._combiner:
+            records = self._combine(records)
+            if not last and (weight := records.weight) <= self._piece_weight // 2:
+                self._pending, self._pending_weight = [records], weight
+                return
+        if self._shuffle.keyed and not (records.layout.pairs or is_plain(records.key.type)):
+            check_keys(records.key)
+        self._note_layout(records)
+        records, starts = self._arranger.arrange(records)
+        self._buffer.add(records, starts, last)
+
+    def _combine(self, records: Records) -> Records:
+        assert self._combiner
+        combined = self._combiner(records)
+        self._ctx.counters.add("COMBINE_INPUT_RECORDS", records.rows)
+        self._ctx.counters.add("COMBINE_OUTPUT_RECORDS", combined.rows)
+        if self._layout is not None:
+            self._note_layout(combined)
+        return combined
+
+    def _note_layout(self, records: Records) -> None:
+        self._layout = common_layout([self._layout or records.layout, records.layout])

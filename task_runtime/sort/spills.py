@@ -1,0 +1,60 @@
+"""Write records into files of blocks, and keep account of those that are read back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from minicluster.api.ports import PortContext
+from task_runtime.fetch import Block, BlockFile, BlockWriter, new_writer
+from task_runtime.records import blocks
+from task_runtime.records.blocks import Buffers
+from task_runtime.records.layout import Records
+
+# A partition, the buffers of one of its blocks, and how many records they hold.
+Cut = tuple[int, Buffers, int]
+
+
+def cut_blocks(records: Records, starts: list[int], limit: int, first: int = 0) -> list[Cut]:
+    """Partition `first + p` is the rows from `starts[p]` to `starts[p + 1]`."""
+    cuts = sorted({*starts, *records.cuts(limit)})
+    found = []
+    p = 0
+    for (start, stop), buffers in zip(pairwise(cuts), blocks.encode(records, cuts), strict=True):
+        while starts[p + 1] <= start:
+            p += 1
+        found.append((first + p, buffers, stop - start))
+    return found
+
+
+class Spills:
+    """The files of one port. `close` removes all that were not moved away."""
+
+    def __init__(self, ctx: PortContext) -> None:
+        self._ctx = ctx
+        self._writers: list[BlockWriter] = []
+
+    def writer(self, partitions: int) -> BlockWriter:
+        self._writers.append(new_writer(self._ctx.task, partitions))
+        return self._writers[-1]
+
+    def write(self, partitions: int, cuts: Iterable[Cut]) -> BlockFile:
+        """A spill: a file that this task will read back."""
+        writer = self.writer(partitions)
+        for cut in cuts:
+            writer.add(*cut)
+        file = writer.finish()
+        counters = self._ctx.counters
+        counters.add("SPILLED_RECORDS", file.records)
+        counters.add("ADDITIONAL_SPILL_COUNT")
+        counters.add("ADDITIONAL_SPILLS_BYTES_WRITTEN", file.size_bytes)
+        return file
+
+    def read(self, file: BlockFile, partition: int) -> Iterator[Block]:
+        start, stop = file.index.offsets[partition : partition + 2]
+        self._ctx.counters.add("ADDITIONAL_SPILLS_BYTES_READ", stop - start)
+        return file.blocks(range(partition, partition + 1))
+
+    def close(self) -> None:
+        while self._writers:
+            self._writers.pop().abort()
