@@ -37,7 +37,19 @@ class RangePartitioner:
         return f"RangePartitioner({'' if self.bounds is None else list(self.bounds)})"
 
 
-Partitioner = Callable[[Any, int], int] | RangePartitioner | None
+class BatchPartitioner:
+    """Partitions by whole rows: `function(batch, n)` gives an int below n for each row.
+
+    `batch` is an Arrow record batch. The result may be a list, or a NumPy or Arrow array.
+    """
+
+    def __init__(self, function: Callable[[Any, int], Any]) -> None:
+        if not callable(function):
+            raise InvalidDAG(f"BatchPartitioner takes a function f(batch, n), not {function!r}.")
+        self.function = function
+
+
+Partitioner = Callable[[Any, int], int] | RangePartitioner | BatchPartitioner | None
 
 
 class Shuffle(NamedTuple):
@@ -106,7 +118,8 @@ class ScatterGather(EdgeKind):
     `key` names the key columns of batches and dict rows; the default is the first column.
     `sort_by` names columns that order a key's values. `descending` is True, or some of those names.
     `combiner` is "sum", "min", "max" or `f(key, values) -> value`; it runs zero or more times.
-    `partitioner` is `f(key, n) -> int` or a RangePartitioner; the default hashes the key.
+    `partitioner` is `f(key, n) -> int`, a RangePartitioner or a BatchPartitioner; else keys
+    are hashed.
     """
 
     movement: ClassVar[Movement] = "SCATTER_GATHER"
@@ -236,7 +249,8 @@ def _check_combiner(combiner: object) -> None:
 def _check_partitioner(shuffle: Shuffle) -> None:
     partitioner = shuffle.partitioner
     if not isinstance(partitioner, RangePartitioner):
-        if isinstance(partitioner, type) or not (partitioner is None or callable(partitioner)):
+        known = callable(partitioner) or isinstance(partitioner, BatchPartitioner | None)
+        if isinstance(partitioner, type) or not known:
             raise InvalidDAG(
                 f"partitioner is f(key, n) or a RangePartitioner(), not {partitioner!r}."
             )

@@ -56,7 +56,7 @@ class _EdgeInput(Input):
             if (layout := self._common_layout(fetcher)) is None:
                 return pa.table({})
             empty = Records(layout, [pa.nulls(0, kind) for kind in layout.types])
-            batches = [as_batch(empty, self._ctx.name)]
+            batches = [as_batch(empty, f"Input {self._ctx.name!r}")]
         if all(batch.schema == batches[0].schema for batch in batches):
             return pa.Table.from_batches(batches)
         # The lists and dicts in dict rows get their types batch by batch.
@@ -87,7 +87,7 @@ class _EdgeInput(Input):
         for records in self._records(fetcher):
             layout = common_layout([layout or self._common_layout(fetcher), records.layout])  # type: ignore[list-item]
             self._count(records)
-            yield as_batch(conform(records, layout), self._ctx.name)
+            yield as_batch(conform(records, layout), f"Input {self._ctx.name!r}")
 
     def _count(self, records: Records) -> None:
         self._ctx.counters.add(self._RECORDS_COUNTER, records.rows)

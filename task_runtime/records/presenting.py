@@ -38,7 +38,8 @@ def _own_value(row: dict[str, Any]) -> Any:
     return {name: row[name] for name in names}
 
 
-def as_batch(records: Records, port: str) -> pa.RecordBatch:
+def as_batch(records: Records, subject: str) -> pa.RecordBatch:
+    """Raises TypeError, which names `subject`, if a column is pickled."""
     layout = records.layout
     if (
         not layout.recoded
@@ -47,14 +48,14 @@ def as_batch(records: Records, port: str) -> pa.RecordBatch:
     ):
         return pa.RecordBatch.from_arrays(records.columns, schema=layout.schema)
     shown = [
-        (field.name, _as_written(column, field, layout, port))
+        (field.name, _as_written(column, field, layout, subject))
         for field, column in zip(layout.schema, records.columns, strict=True)
         if field.name != SHAPE
     ]
     return pa.RecordBatch.from_arrays([column for _, column in shown], [name for name, _ in shown])
 
 
-def _as_written(column: pa.Array, field: pa.Field, layout: Layout, port: str) -> pa.Array:
+def _as_written(column: pa.Array, field: pa.Field, layout: Layout, subject: str) -> pa.Array:
     if columns.is_plain(column.type):
         if pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(column.type):
             column = column.dictionary_encode()
@@ -68,8 +69,8 @@ def _as_written(column: pa.Array, field: pa.Field, layout: Layout, port: str) ->
     if nested is None:
         found = ", ".join(sorted({type(value).__name__ for value in values}))
         raise TypeError(
-            f"Input {port!r} cannot be read as Arrow batches: no one Arrow type holds the values "
-            f"of column {field.name!r} exactly (here: {found}), so they were pickled. Iterate "
-            "over the input, or have every producer write that column with one plain type."
+            f"{subject} cannot be read as Arrow batches: no one Arrow type holds the values "
+            f"of column {field.name!r} exactly (here: {found}), so they were pickled. Read "
+            "them as pairs, or have every producer write that column with one plain type."
         )
     return nested

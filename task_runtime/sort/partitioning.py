@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from minicluster.api.edges import RangePartitioner, Shuffle
+from minicluster.api.edges import BatchPartitioner, RangePartitioner, Shuffle
 from minicluster.api.errors import FatalError
 from task_runtime.records import columns
 from task_runtime.records.arrays import Vector
 from task_runtime.records.layout import Records
-from task_runtime.records.presenting import small_pieces
+from task_runtime.records.presenting import as_batch, small_pieces
 from task_runtime.sort.hashing import hash_partitions
 from task_runtime.sort.order import Order
 
@@ -77,6 +77,8 @@ class Arranger:
 
     def _partition_numbers(self, records: Records) -> Vector:
         partitioner = self._partitioner
+        if isinstance(partitioner, BatchPartitioner):
+            return self._batch_numbers(partitioner, records)
         if not callable(partitioner):
             return hash_partitions(records.key, self.partitions)
         count = self.partitions
@@ -89,6 +91,17 @@ class Arranger:
                 chosen = [self._checked(*pair) for pair in zip(keys, chosen, strict=True)]
             found.append(np.array(chosen, np.uint64))
         return np.concatenate(found)
+
+    def _batch_numbers(self, partitioner: BatchPartitioner, records: Records) -> Vector:
+        batch = as_batch(records, "A BatchPartitioner's records")
+        numbers = np.asarray(partitioner.function(batch, self.partitions))
+        fit = numbers.shape == (records.rows,) and numbers.dtype.kind in "iub"
+        if not fit or numbers.min() < 0 or numbers.max() >= self.partitions:
+            raise ValueError(
+                f"A BatchPartitioner must return an int from 0 to {self.partitions - 1} for each "
+                f"of its {records.rows} rows. It returned {numbers!r:.200}."
+            )
+        return numbers.astype(np.uint64)
 
     def _checked(self, key: Any, partition: Any) -> int:
         if hasattr(partition, "__index__") and 0 <= operator.index(partition) < self.partitions:
