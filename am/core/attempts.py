@@ -38,7 +38,7 @@ def add_attempt(run: DagRun, task: Task) -> None:
             for earlier in task.attempts
             if earlier.state in (FAILED, RUNNING) or earlier.cause in _BAD_FOR_NODE
         )
-    if not attempt.avoided:
+    if not attempt.avoided and task.vertex.conf[master.LOCALITY]:
         attempt.hinted = hints(task)
     for edge in task.vertex.in_edges:
         if edge.totals.movement == "ONE_TO_ONE" and (twin := edge.source.tasks[task.index].winner):

@@ -116,6 +116,7 @@ class Edge:
         self.routes: list[list[Span]] = []
         # By source task: its output as it goes on the wire, or b"" while there is none.
         self.outputs: list[bytes] = []
+        self.snapshot: list[bytes] | None = None  # A copy of them, until one changes.
         self.digests: list[bytes] = []
         self.completions: list[tuple[int, int]] = []  # Task and bytes, at each first success.
         self.news: list[tuple[int, bytes]] = []  # What running consumers have not been told.

@@ -31,6 +31,7 @@ def announce(edge: Edge, attempt: Attempt, report: OutputReport) -> bool:
     """Publish an output. True if it differs from an earlier one of the same task."""
     source = attempt.task.index
     edge.outputs[source] = encoded = _encode(attempt, report.payload)
+    edge.snapshot = None
     edge.news.append((source, encoded))
     earlier, edge.digests[source] = edge.digests[source], report.digest
     if source not in edge.totals.completed:
@@ -55,6 +56,7 @@ def _add_to_totals(edge: Edge, source: int, report: OutputReport) -> None:
 
 def retract(edge: Edge, attempt: Attempt) -> None:
     edge.outputs[attempt.task.index] = b""
+    edge.snapshot = None
     edge.news.append((attempt.task.index, _encode(attempt, retracted=True)))
 
 
@@ -75,15 +77,26 @@ def existing_outputs(attempt: Attempt) -> Iterator[Command]:
         # Two reads may name the same sources, for different partitions.
         told = 0
         for first, end, _, _ in sorted(edge.routes[attempt.task.index]):
-            if outputs := edge.outputs[max(first, told) : end]:
+            if outputs := _outputs_between(edge, max(first, told), end):
                 yield SendInputs(attempt.container, attempt, edge, outputs)
             told = max(told, end)
 
 
+def _outputs_between(edge: Edge, first: int, end: int) -> list[bytes]:
+    """Consumers that start together and read every source share one copy."""
+    if end - first < len(edge.outputs):
+        return edge.outputs[first:end]
+    edge.snapshot = edge.snapshot or edge.outputs[:]
+    return edge.snapshot
+
+
 def take_news(edge: Edge) -> Iterator[Command]:
     news, edge.news = edge.news, []
+    everything = [encoded for _, encoded in news]
     for attempt in edge.destination.running:
-        task = attempt.task.index
-        outputs = [encoded for source, encoded in news if edge.reads(task, source)]
+        task, outputs = attempt.task.index, everything
+        route = edge.routes[task]
+        if not route or route[0][1] - route[0][0] < len(edge.outputs):
+            outputs = [encoded for source, encoded in news if edge.reads(task, source)]
         if outputs and attempt.container:
             yield SendInputs(attempt.container, attempt, edge, outputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from minicluster.api.config import Config, master
@@ -30,6 +31,34 @@ def count_tasks(splits: Sequence[Split], conf: Config, task_slots: int) -> int:
 
 
 def divide(splits: Sequence[Split], tasks: int) -> list[list[Split]]:
+    """Exactly `tasks` groups. Splits that have hosts are grouped with others on the same node."""
+    if len(splits) <= tasks or not any(split.hosts for split in splits):
+        return _divide_in_order(splits, tasks)
+    homes: defaultdict[str, list[Split]] = defaultdict(list)
+    load: Counter[str] = Counter()
+    for split in splits:
+        home = min(split.hosts, key=load.__getitem__, default="")
+        homes[home].append(split)
+        load[home] += split.size_bytes + 1
+    if len(homes) > tasks:
+        return _divide_in_order([split for home in homes.values() for split in home], tasks)
+    # A node's nth task goes to whichever node would otherwise have the largest groups.
+    claims = [(-load[home] / n, home) for home in homes for n in range(1, len(homes[home]))]
+    extra = Counter(home for _, home in sorted(claims)[: tasks - len(homes)])
+    return [group for home in homes for group in _divide_in_order(homes[home], 1 + extra[home])]
+
+
+def nearest_hosts(group: Sequence[Split]) -> list[str]:
+    """The nodes that hold the most of the group."""
+    held: dict[str, int] = {}
+    for split in group:
+        for host in split.hosts:
+            held[host] = held.get(host, 0) + split.size_bytes + 1
+    most = max(held.values(), default=0)
+    return [host for host, size in held.items() if size == most]
+
+
+def _divide_in_order(splits: Sequence[Split], tasks: int) -> list[list[Split]]:
     """Exactly `tasks` runs of consecutive splits, as equal in size as their order allows."""
     if len(splits) <= tasks:
         return [list(splits[task : task + 1]) for task in range(tasks)]

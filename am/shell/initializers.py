@@ -102,7 +102,8 @@ class Initializers:
         return journal.TaskSplits(
             splits=blobs.store(pickled, self._blob_folder),
             description=", ".join(names),
-            hosts=dict.fromkeys(host for split in group for host in split.hosts),
+            hosts=grouping.nearest_hosts(group),
+            size_bytes=sum(split.size_bytes for split in group),
         )
 
     def _wait_for_events(self, vertex: str, source: str, sender: str) -> list[Any]:

@@ -50,6 +50,7 @@ class Master:
         loop: Loop,
         now: float,
         nodes: yarn.ToMaster,
+        containers: wire.ContainerWire | None = None,
     ) -> None:
         spec = MasterSpec.FromString(host.payload)
         self._host = host
@@ -57,7 +58,7 @@ class Master:
         self._journal = journal_file
         self._loop = loop
         self._out = Outbox(now)
-        self._containers = wire.ContainerWire()
+        self._containers = containers or wire.ContainerWire()
         self._request = yarn.FromMaster()
         self._planner: Planner | None = None
         self._committers: Committers | None = None

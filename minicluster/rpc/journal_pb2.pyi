@@ -227,14 +227,16 @@ class DagFinished(_message.Message):
     def __init__(self, state: _Optional[_Union[State, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., diagnostics: _Optional[str] = ...) -> None: ...
 
 class TaskSplits(_message.Message):
-    __slots__ = ("splits", "description", "hosts")
+    __slots__ = ("splits", "description", "hosts", "size_bytes")
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     splits: _plan_pb2.Blob
     description: str
     hosts: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, splits: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., description: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ...) -> None: ...
+    size_bytes: int
+    def __init__(self, splits: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., description: _Optional[str] = ..., hosts: _Optional[_Iterable[str]] = ..., size_bytes: _Optional[int] = ...) -> None: ...
 
 class SourceSplits(_message.Message):
     __slots__ = ("tasks",)

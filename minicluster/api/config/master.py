@@ -111,6 +111,11 @@ DAG_SCHEDULER = Key(
 )
 
 CONTAINER_REUSE = Key("tez.am.container.reuse.enabled", True, "Run many attempts per container.")
+LOCALITY = Key(
+    "minicluster.locality.enabled",
+    True,
+    "Place tasks by their hints and their splits' hosts. Locality is counted either way.",
+)
 LOCALITY_DELAY_MS = Key(
     "tez.am.container.reuse.locality.delay-allocation-millis",
     250,

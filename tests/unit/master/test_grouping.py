@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from am.plugins.grouping import count_tasks, divide
+from am.plugins.grouping import count_tasks, divide, nearest_hosts
 from minicluster.api.config import Config
 from minicluster.api.connectors import Split
 
@@ -36,3 +36,14 @@ def test_task_counts_follow_size_and_slots():
     assert tasks(100, 32 * MIB, 10) == 20
     assert tasks(1000, 32 * MIB, 1) == 32
     assert tasks(100, 10, 2, {"tez.grouping.split-count": 5}) == 5
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from("abcdef"), min_size=1, unique=True)), st.integers(1, 30))
+def test_a_group_of_replicated_splits_lies_on_one_node(replicas, tasks):
+    splits = [Split(index, MIB, tuple(hosts)) for index, hosts in enumerate(replicas)]
+    groups = divide(splits, tasks)
+    assert len(groups) == tasks
+    assert sorted(split for group in groups for split in group) == splits
+    for group in groups if tasks >= 6 else ():
+        assert all(set(nearest_hosts(group)) <= set(split.hosts) for split in group)
