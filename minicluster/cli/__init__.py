@@ -20,6 +20,7 @@ _COMMANDS = {
     "apps": ("applications", "List applications."),
     "kill": ("applications", "Kill an application."),
     "logs": ("applications", "Print an application's logs."),
+    "simulate": ("simulate", "Predict a job on a cluster of any size, in virtual time."),
 }
 
 FAILED = 1

@@ -11,6 +11,7 @@ from typing import Any
 from am.backends.simulated.clock import Clock, Stream
 from am.backends.simulated.container import SimulatedContainer, TaskModel
 from am.backends.simulated.master_process import MasterProcess
+from am.shell.wire import ContainerWire
 from minicluster.api.config import Config
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.loading import load
@@ -43,6 +44,8 @@ class SimulatedCluster:
         model: TaskModel,
         latency: Callable[[], float],
         launch_seconds: float,
+        wire: type[ContainerWire] = ContainerWire,
+        container: type[SimulatedContainer] = SimulatedContainer,
     ) -> None:
         """`racks` names each node's rack. `latency` is asked for the delay of each message."""
         self.clock = clock
@@ -57,6 +60,8 @@ class SimulatedCluster:
         self._model = model
         self._latency = latency
         self._launch_seconds = launch_seconds
+        self._wire = wire
+        self._container = container
         self._size = load(_SIZE)
         self._scheduler = load(_SCHEDULER)()
         self._scheduler.add_application(_APP, 0, self._size(0, 0))
@@ -115,7 +120,7 @@ class SimulatedCluster:
         nodes = yarn.ToMaster(nodes=self.nodes.values())
         self._blocked = False
         self.process = MasterProcess(
-            host, self.clock, self._latency, self.journal, nodes, self._on_request
+            host, self.clock, self._latency, self.journal, nodes, self._wire(), self._on_request
         )
         self.process.post(self.process.master.session.attach, self._on_reply)
         for number, plan in self._plans.items():
@@ -160,7 +165,7 @@ class SimulatedCluster:
         process, master = self.process, self.process.master
         up, down = Stream(self.clock, self._latency), Stream(self.clock, self._latency)
         report = partial(up.send, process.post, master.application.on_container, id)
-        container = SimulatedContainer(allocated.placement.node, self.clock, self._model, report)
+        container = self._container(allocated.placement.node, self.clock, self._model, report)
 
         def send(message: ToContainer | None) -> None:
             if message is not None:

@@ -60,19 +60,27 @@ class SimulatedContainer:
     def deliver(self, message: umbilical.ToContainer) -> None:
         self._specs.update({spec.vertex: spec for spec in message.vertices})
         for assignment in message.assignments:
-            missing = [
-                {s for read in route.reads for s in range(read.first_source, read.end_source)}
-                for route in assignment.routes
-            ]
+            missing = [self.awaited(route) for route in assignment.routes]
             spec = self._specs[assignment.id.vertex]
             self.attempts.append(SimulatedAttempt(assignment, spec, self.node, missing))
         for update in message.updates:
             for attempt in self.attempts:
                 if attempt.assignment.id == update.id:
-                    _note(attempt, update)
+                    self.note(attempt, update)
         if message.reclaim and len(self.attempts) > 1:
             self._tell(returned=self._give_back(keep=1))
         self._proceed()
+
+    def awaited(self, route: journal.Route) -> set[int]:
+        return {s for read in route.reads for s in range(read.first_source, read.end_source)}
+
+    def note(self, attempt: SimulatedAttempt, update: umbilical.InputUpdate) -> None:
+        for output in update.outputs:
+            output.source += update.source_offset
+            if output.retracted:
+                attempt.announced.pop((update.input, output.source), None)
+            elif output.source in attempt.missing[update.input]:
+                attempt.announced[update.input, output.source] = output
 
     def _tell(self, **fields: Any) -> None:
         if self.alive:
@@ -120,12 +128,3 @@ class SimulatedContainer:
         returned = self._give_back(keep=0) if ended.state != journal.SUCCEEDED else []
         self._tell(ended=[ended], returned=returned)
         self._proceed()
-
-
-def _note(attempt: SimulatedAttempt, update: umbilical.InputUpdate) -> None:
-    for output in update.outputs:
-        output.source += update.source_offset
-        if output.retracted:
-            attempt.announced.pop((update.input, output.source), None)
-        elif output.source in attempt.missing[update.input]:
-            attempt.announced[update.input, output.source] = output

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from am.backends.simulated.clock import Clock, Stream
 from am.shell.master import Master
+from am.shell.wire import ContainerWire
 from minicluster.api.hosting import ContainerContext
 from minicluster.rpc.resource_manager_pb2 import FromMaster, ToMaster
 
@@ -29,6 +30,7 @@ class MasterProcess:
         latency: Callable[[], float],
         journal: list[bytes],
         nodes: ToMaster,
+        wire: ContainerWire,
         on_request: Callable[[MasterProcess, FromMaster], None],
     ) -> None:
         self.epoch = host.epoch
@@ -44,7 +46,7 @@ class MasterProcess:
         self._news = Stream(clock, latency)
         self._inbox: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
         self._next_turn: float | None = None
-        self.master = Master(host, self, self, self, clock.now, nodes)
+        self.master = Master(host, self, self, self, clock.now, nodes, wire)
         self._plan_turn(clock.now)
 
     def tell(self, news: ToMaster) -> None:
