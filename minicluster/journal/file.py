@@ -36,25 +36,44 @@ class Journal(NamedTuple):
 
 def read_journal(history_dir: str) -> Journal:
     """The valid records of the highest epoch. It may be read while a master writes."""
-    names = (path.name.removeprefix(_PREFIX) for path in Path(history_dir).glob(f"{_PREFIX}*"))
-    epoch = max((int(name) for name in names if name.isdecimal()), default=0)
-    if not epoch:
-        return Journal([], 0, 0)
-    path = Path(history_dir, f"{_PREFIX}{epoch}")
-    data = path.read_bytes()
-    if len(data) < _HEADER.size:
-        return Journal([], epoch, len(data))
-    _check_header(path, data)
-    records = []
-    offset = _HEADER.size
-    while (start := offset + _FRAME.size) <= len(data):
-        length, crc = _FRAME.unpack_from(data, offset)
-        record = data[start : start + length]
-        if len(record) < length or zlib.crc32(record, _CRC_SEED) != crc:
-            break
-        records.append(record)
-        offset = start + length
-    return Journal(records, epoch, len(data) - offset)
+    return JournalReader(history_dir).read()
+
+
+class JournalReader:
+    """Follows a journal as it grows."""
+
+    def __init__(self, history_dir: str) -> None:
+        self._folder = Path(history_dir)
+        self._epoch = self._offset = 0
+
+    def read(self) -> Journal:
+        """The records that are new since the last call; after a change of epoch, all of them."""
+        names = (path.name.removeprefix(_PREFIX) for path in self._folder.glob(f"{_PREFIX}*"))
+        epoch = max((int(name) for name in names if name.isdecimal()), default=0)
+        if epoch != self._epoch:
+            self._epoch, self._offset = epoch, 0
+        if not epoch:
+            return Journal([], 0, 0)
+        path = self._folder / f"{_PREFIX}{epoch}"
+        with path.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read()
+        offset = 0
+        if not self._offset:
+            if len(data) < _HEADER.size:
+                return Journal([], epoch, len(data))
+            _check_header(path, data)
+            offset = _HEADER.size
+        records = []
+        while (start := offset + _FRAME.size) <= len(data):
+            length, crc = _FRAME.unpack_from(data, offset)
+            record = data[start : start + length]
+            if len(record) < length or zlib.crc32(record, _CRC_SEED) != crc:
+                break
+            records.append(record)
+            offset = start + length
+        self._offset += offset
+        return Journal(records, epoch, len(data) - offset)
 
 
 def _check_header(path: Path, data: bytes) -> None:
