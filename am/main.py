@@ -25,7 +25,6 @@ def main(host: ContainerContext) -> None:
 
     def follow_resource_manager() -> None:
         backend.forward_news(partial(loop.post, master.application.on_resources))
-        # It has ended this master, or is gone. Either way no container can be had any more.
         os._exit(0 if master.outcome else 1)
 
     follower = threading.Thread(target=follow_resource_manager, daemon=True)

@@ -39,6 +39,7 @@ async def serve(ctx: ServiceContext) -> None:
 class _Handler:
     def __init__(self, ctx: ServiceContext) -> None:
         self._application = ctx.application
+        self._is_cut_off = ctx.is_cut_off
         self._indexes = IndexCache(ctx.conf[shuffle.INDEX_CACHE_MB] << 20)
         self._bytes_served: dict[str, int] = {}
 
@@ -49,6 +50,9 @@ class _Handler:
         if path is None or app is None or not _is_authorized(http, app):
             text = "This needs the shuffle token of an application that is running on this node."
             return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
+        if http.transport and self._is_cut_off(http.headers.get("From", "")):
+            http.transport.abort()
+            return web.Response(status=503)  # It goes nowhere.
         if path["dag"] is None:
             if http.method != "GET":
                 raise web.HTTPMethodNotAllowed(http.method, ["GET"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import pickle
+import resource
 import sys
 import threading
 import time
@@ -50,6 +52,7 @@ class Attempt:
         self.id = assignment.id
         self.code = code
         self._assignment = assignment
+        self._reports = reports
         self.ctx = TaskContext(container, code.spec, code.conf, self.id, registry, reports)
         self.feeds = [
             InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
@@ -94,6 +97,7 @@ class Attempt:
         unclosed_outputs: list[Any] = []
         cause = journal.APPLICATION_ERROR
         try:
+            self._suffer_faults(at_end=False)
             self._open_ports(unclosed_outputs)
             self._process()
             self._close_inputs()
@@ -102,6 +106,7 @@ class Attempt:
             while unclosed_outputs:
                 self._add_report(ended, unclosed_outputs[0].close())
                 del unclosed_outputs[0]
+            self._suffer_faults(at_end=True)
             ended.counters.update(ctx.counters)
             if ended.ByteSize() > MAX_REPORT_BYTES:
                 raise FatalError(
@@ -115,10 +120,21 @@ class Attempt:
         ended.began_at, ended.input_wait_seconds = began_at, self._waited_seconds
         return ended
 
+    def _suffer_faults(self, *, at_end: bool) -> None:
+        if armed := self._assignment.faults:
+            from task_runtime.sabotage import Sabotage
+
+            Sabotage(armed, self.ctx, self.id, self._reports).strike(at_end=at_end)
+
     def raised(
         self, error: BaseException, cause: journal.Cause | None = None
     ) -> journal.AttemptEnded:
-        ended = self.failure(explain(error), cause or journal.APPLICATION_ERROR)
+        why = explain(error)
+        if isinstance(error, OSError) and _is_for_lack_of_room(error):
+            cause = journal.NODE_DISK_ERROR
+            folder = self.ctx.container.local_dir
+            why += f"\nNo space left: a disk is full. {self.ctx.node} keeps its data in {folder}."
+        ended = self.failure(why, cause or journal.APPLICATION_ERROR)
         ended.fatal = isinstance(error, FatalError)
         return ended
 
@@ -231,6 +247,12 @@ def round_sizes(sizes: Sequence[int], precision: str) -> Sequence[int]:
 
 _BUCKETS = [mib * _MIB for mib in (0, 1, 10, 100, 1000)]
 _BUCKET_LIMITS = [bucket - _MIB for bucket in _BUCKETS[1:]]
+
+
+def _is_for_lack_of_room(error: OSError) -> bool:
+    if error.errno == errno.EFBIG:  # How FillDisk has the kernel refuse writes.
+        return resource.getrlimit(resource.RLIMIT_FSIZE)[0] == 0
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _check_ran(returned: object) -> None:

@@ -61,6 +61,10 @@ class TaskContext:
     def env(self) -> Mapping[str, str]:
         return ChainMap(dict(self._spec.env), os.environ)
 
+    @property
+    def out_edges(self) -> list[int]:
+        return [output.edge for output in self._spec.outputs if output.HasField("edge")]
+
     def input(self, name: str | None = None) -> Input:
         return self._port(self.inputs, name, "input")
 

@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import queue
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-import grpc
-
+from am.backends.allocation import AllocationStream
 from minicluster.api.hosting import ContainerContext
 from minicluster.fs.code import JobCode
-from minicluster.rpc import channels, tokens
-from minicluster.rpc.resource_manager_pb2 import FromMaster, ToMaster
-from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
+from minicluster.rpc.resource_manager_pb2 import FromMaster, NodeReport, ToMaster
 
 
 class ClusterBackend:
@@ -21,32 +18,18 @@ class ClusterBackend:
         self.address = address
         self._host = host
         self._code = JobCode(host.work_dir)
-        self._shuffle_urls: dict[str, str] = {}
         self._discards: queue.SimpleQueue[tuple[str, int]] = queue.SimpleQueue()
-        self._requests: queue.SimpleQueue[FromMaster] = queue.SimpleQueue()
-        self._requests.put(FromMaster(register_address=address))
-        token = tokens.issue(host.app_secret, tokens.master_subject(host.app_id, host.epoch))
-        self._channel = channels.connect(host.resource_manager)
-        self._stream = ResourceManagerStub(self._channel).Allocate(
-            iter(self._requests.get, None), metadata=channels.bearer(token)
-        )
-        self.news = self._read_news()
+        self._stream = AllocationStream(host, address)
+        self.news = iter(self._stream)
         threading.Thread(target=self._delete_shuffle_files, daemon=True).start()
 
-    def _read_news(self) -> Iterator[ToMaster]:
-        for message in self._stream:
-            for node in message.nodes:
-                self._shuffle_urls[node.id] = node.services.get("shuffle", "")
-            yield message
-
     def forward_news(self, deliver: Callable[[ToMaster], None]) -> None:
-        """Returns when the resource manager ends the stream."""
-        with contextlib.suppress(grpc.RpcError):
-            for message in self.news:
-                deliver(message)
+        """Returns when the resource manager has no more use for this master."""
+        for message in self.news:
+            deliver(message)
 
     def request(self, message: FromMaster) -> None:
-        self._requests.put(message)
+        self._stream.send(message)
 
     def install_code(self, archives: Sequence[str]) -> None:
         self._code.install(archives)
@@ -62,5 +45,5 @@ class ClusterBackend:
 
             # A node that does not answer drops them when the application ends, or it restarts.
             with contextlib.suppress(OSError):
-                if url := self._shuffle_urls.get(node):
+                if url := self._stream.nodes.get(node, NodeReport()).services.get("shuffle"):
                     delete_dag(url, self._host.app_id, self._host.app_secret, dag)

@@ -27,6 +27,7 @@ _REPORT_WAIT_AFTER_S = 0.3
 _END_BY_EXIT = {
     ContainerExit.NODE_LOST: (KILLED, journal.NODE_FAILED),
     ContainerExit.STOPPED: (KILLED, journal.CONTAINER_EXITED),
+    ContainerExit.SILENT: (FAILED, journal.TASK_HEARTBEAT_ERROR),
     ContainerExit.LAUNCH_FAILED: (FAILED, journal.CONTAINER_LAUNCH_FAILED),
 }
 
@@ -162,6 +163,8 @@ class Application:
             self.scheduler.connected(container)
         if not (container.attempts and (run := self.run)):
             return
+        for injected in message.faults:
+            run.fault_injected(injected)
         for event in message.events:
             run.event_sent(event)
         for progress in message.progress:

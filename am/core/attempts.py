@@ -95,6 +95,8 @@ def end(run: DagRun, attempt: Attempt, ended: journal.AttemptEnded) -> None:
         _succeed(run, attempt, ended)
         return
     attempt.cause, attempt.diagnostics = ended.cause, ended.diagnostics
+    if ended.cause == journal.NODE_DISK_ERROR:
+        run.scheduler.shun(attempt.node)  # Every task would fail there too.
     if attempt is task.winner:
         _reopen(run, attempt)
     if task.state in (SCHEDULED, RUNNING):

@@ -35,6 +35,7 @@ class DagRun:
         self.state = journal.NEW
         self.vertices, self.edges, self.sinks = build_graph(plan, self.conf)
         self.events: list[journal.EventSent] = []
+        self.faults: list[journal.FaultInjected] = []
         self.nodes_used: set[str] = set()
         self.edges_with_news: dict[Edge, None] = {}
         # No attempt starts and no sink commits until the shell has set up the committers.
@@ -114,6 +115,10 @@ class DagRun:
     def event_sent(self, event: journal.EventSent) -> None:
         self.log(event_sent=event)
         self.events.append(event)
+
+    def fault_injected(self, injected: journal.FaultInjected) -> None:
+        self.log(fault_injected=injected)
+        self.faults.append(injected)
 
     def task_succeeded(self, task: Task, ended: journal.AttemptEnded) -> None:
         task.vertex.succeeded += 1

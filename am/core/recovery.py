@@ -31,6 +31,7 @@ _APPLY: dict[str, Callable[[DagRun, Any], None]] = {
     "tasks_released": DagRun.release_tasks,
     "task_speculated": DagRun.speculate,
     "event_sent": DagRun.event_sent,
+    "fault_injected": DagRun.fault_injected,
     "attempt_started": _attempt_started,
     "attempt_returned": lambda run, record: attempts.take_back(run, run.attempt(record.id)),
     "attempt_ended": lambda run, record: attempts.end(run, run.attempt(record.id), record),

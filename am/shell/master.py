@@ -19,6 +19,7 @@ from am.core.outbox import Outbox
 from am.shell import wire
 from am.shell.committers import Committers
 from am.shell.initializers import Initializers
+from am.shell.injector import Injector
 from am.shell.planner import Planner
 from am.shell.plugins import Loop
 from am.shell.session import Session
@@ -62,6 +63,7 @@ class Master:
         self._request = yarn.FromMaster()
         self._planner: Planner | None = None
         self._committers: Committers | None = None
+        self._injector: Injector | None = None
         self._last_dag = journal.DagFinished(state=journal.SUCCEEDED)
         self.application = Application(Config.from_json(spec.conf_json), self._out)
         self.session = Session(self.application, recovered=host.epoch > 1)
@@ -107,6 +109,8 @@ class Master:
         try:
             for action, arguments in actions:
                 action(*arguments)
+                if self._injector:
+                    self._injector.advance()
             self._out.fire_timers()
             self._react()
             if self.session.ending is not None:
@@ -124,6 +128,8 @@ class Master:
             planner = self._planner
             if planner:
                 planner.advance()
+            if self._injector:
+                self._injector.advance()
             self.application.settle()
             self._write_journal()
             due, out.commands = out.commands, []
@@ -156,7 +162,8 @@ class Master:
         match command:
             case commands.RunAttempt(container, attempt):
                 if run and self._planner and attempt.container is container:
-                    self._containers.run_attempt(run, container, attempt)
+                    faults = self._injector.armed_for(attempt) if self._injector else ()
+                    self._containers.run_attempt(run, container, attempt, faults)
                     task = attempt.task.vertex, attempt.task.index
                     for payload in self._planner.task_events.get(task, ()):
                         self._containers.send_event(attempt, payload)
@@ -190,12 +197,14 @@ class Master:
         initializers = Initializers(run, self._loop, folder)
         self._planner = Planner(run, initializers, self._containers.send_event)
         self._committers = Committers(run, self._host, self._loop)
+        if run.plan.faults:
+            self._injector = Injector(run, self._host, self._write_journal)
         self._committers.start()
 
     def _forget(self, run: DagRun) -> None:
         if self._planner and self._planner.run is run:
             self._planner.advance()
-            self._planner = self._committers = None
+            self._planner = self._committers = self._injector = None
             self._containers.forget_dag(run.number)
         if run.edges and run.nodes_used:
             discard = partial(self._backend.discard_dag, run.number, run.nodes_used)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from am.core import commands
@@ -43,7 +43,13 @@ class ContainerWire:
             self._messages[container] = umbilical.ToContainer()
         return self._messages[container]
 
-    def run_attempt(self, run: DagRun, container: Container, attempt: Attempt) -> None:
+    def run_attempt(
+        self,
+        run: DagRun,
+        container: Container,
+        attempt: Attempt,
+        faults: Iterable[umbilical.ArmedFault],
+    ) -> None:
         link = self._links.get(container.id)
         if link is None:
             return
@@ -54,7 +60,7 @@ class ContainerWire:
         if vertex not in link.known_vertices:
             link.known_vertices.add(vertex)
             message.vertices.append(_vertex_spec(run, vertex))
-        assignment = message.assignments.add(dag=run.number, id=attempt.id)
+        assignment = message.assignments.add(dag=run.number, id=attempt.id, faults=faults)
         assert vertex.configured
         for source in vertex.configured.sources:
             assignment.splits.append(source.tasks[task])
@@ -167,6 +173,7 @@ def launch(
         payload=umbilical.ContainerSpec(master_address=master_address).SerializeToString(),
         spawn=(vertex.conf if vertex else conf)[master.CONTAINER_LAUNCH] == "spawn",
         preload=[_CONTAINER_MODULE],
+        silence_limit_ms=(vertex.conf if vertex else conf)[master.TASK_TIMEOUT_MS],
     )
     if run and vertex:
         spec.env.update(vertex.plan.env)

@@ -22,6 +22,7 @@ from minicluster.cli.output import say, show, show_json, show_table
 from minicluster.cli.targets import example_names, load_target, users_code
 
 if TYPE_CHECKING:
+    from minicluster.faults import Fault
     from minicluster.launch.state import ClusterAddress
 
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 @click.option("--local", is_flag=True, help="Use local mode: no cluster, and breakpoints work.")
 @conf_option
 @click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
+@click.option("--faults", "faults_file", metavar="FILE", help="Inject these, into the first DAG.")
 @click.option("--detach", is_flag=True, help="Print the application's id, and leave it running.")
 @click.option("--counters", is_flag=True, help="Print all counters, not only the job's own.")
 @json_option
@@ -44,6 +46,7 @@ def submit_command(
     local: bool,
     conf: dict[str, str],
     ship: tuple[str, ...],
+    faults_file: str | None,
     detach: bool,
     counters: bool,
     as_json: bool,
@@ -61,6 +64,11 @@ def submit_command(
     local = mc.Config.check(conf)[master.LOCAL_MODE] or local
     if local and detach:
         raise mc.Refused("A job in local mode ends with this command, so it cannot be detached.")
+    faults: list[Fault] = []
+    if faults_file is not None:
+        from minicluster.faults import read_faults
+
+        faults = read_faults(faults_file)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     reports: list[dict[str, Any]] = []
     with contextlib.ExitStack() as stack:
@@ -80,7 +88,8 @@ def submit_command(
 
         def run(dag: mc.DAG) -> mc.Result:
             began = time.monotonic()
-            handle = _submit(client, dag, ship)
+            handle = _submit(client, dag, ship, faults)
+            faults.clear()
             try:
                 # Bars would draw over the prompt of a debugger.
                 progress.follow(handle, handle.wait, bars=not local)
@@ -88,6 +97,8 @@ def submit_command(
                 say(f"Killed DAG {dag.name!r}.")
                 raise
             result = handle.wait()
+            for fault in result.faults if faults_file else ():
+                say(f"Injected {fault.description}{''.join(f' on {n}' for n in fault.nodes[:1])}.")
             if as_json:
                 reports.append(_report(result))
             if result.state != "SUCCEEDED":
@@ -101,7 +112,8 @@ def submit_command(
             if not isinstance(job, mc.DAG):
                 _drive(job, target, run)
             elif detach:
-                reports.append(_leave_running(client, _submit(client, job, ship), quiet=as_json))
+                handle = _submit(client, job, ship, faults)
+                reports.append(_leave_running(client, handle, quiet=as_json))
             else:
                 run(job)
         except mc.DAGFailed as error:
@@ -140,11 +152,13 @@ def _cluster(
         yield cluster.address
 
 
-def _submit(client: mc.Client, dag: mc.DAG, ship: tuple[str, ...]) -> mc.DAGHandle:
+def _submit(
+    client: mc.Client, dag: mc.DAG, ship: tuple[str, ...], faults: list[Fault]
+) -> mc.DAGHandle:
     dag.ship(*ship)
     # Users' sources and sinks resolve themselves here.
     with users_code(f"Submitting DAG {dag.name!r}"):
-        handle = client.submit(dag)
+        handle = client.submit(dag, faults=faults)
     say(f"Submitted DAG {dag.name!r} to {handle.app_id}.")
     return handle
 

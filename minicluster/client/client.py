@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.config import Config, master
@@ -25,6 +25,7 @@ from minicluster.client.session import Session
 from minicluster.rpc.resource_manager_pb2 import Resources
 
 if TYPE_CHECKING:
+    from minicluster.faults import Fault
     from minicluster.launch.state import ClusterAddress
 
 # Each try needs a session to have ended just then, so more would mean a timeout of about zero.
@@ -102,12 +103,14 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run(self, dag: DAG, *, timeout: float | None = None) -> Result:
+    def run(
+        self, dag: DAG, *, timeout: float | None = None, faults: Iterable[Fault] = ()
+    ) -> Result:
         """Run a DAG to its end. Raises DAGFailed unless it succeeds.
 
         After `timeout` seconds, or on Ctrl-C, the DAG is killed before the error is raised.
         """
-        handle = self.submit(dag)
+        handle = self.submit(dag, faults=faults)
         try:
             result = handle.wait(timeout)
         except BaseException:
@@ -117,12 +120,16 @@ class Client:
             raise DAGFailed(result)
         return result
 
-    def submit(self, dag: DAG) -> DAGHandle:
+    def submit(self, dag: DAG, *, faults: Iterable[Fault] = ()) -> DAGHandle:
         """Start a DAG, or queue it behind earlier ones. Raises Refused if it cannot be run."""
         if not isinstance(dag, DAG):
             raise InvalidDAG(f"A client runs a DAG, not {dag!r}.")
         self._backend.warn_about(dag, self.conf)
         run = Run(dag)
+        if faults:
+            from minicluster.client.fault_plans import plan_faults
+
+            run.faults = plan_faults(faults, dag, self._backend)
         if not self._place(run):
             raise ClusterUnreachable(
                 f"{_MAX_SESSIONS_PER_DAG} applications in a row ended before they could take DAG "
@@ -220,6 +227,7 @@ class Client:
                 return False
             place = f" while staging it in {chosen[0].application.staging_dir}" if chosen else ""
             raise Refused(f"Cannot submit DAG {run.dag.name!r}: {error}{place}.") from error
+        compiled.plan.faults.extend(run.faults)
         return session().submit(run, compiled)
 
     def _kill(self, run: Run) -> None:

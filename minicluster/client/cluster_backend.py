@@ -39,6 +39,10 @@ class ClusterBackend:
             self._manager.close()
             raise
         self.conf = Config.from_json(self._cluster.conf_json)
+        self.supervisor = address.control
+
+    def node_ids(self) -> list[str]:
+        return [node.id for node in self._manager.describe().nodes]
 
     def warn_about(self, dag: DAG, conf: Config) -> None:
         """A cluster honours everything."""
@@ -63,6 +67,7 @@ class ClusterBackend:
             payload=MasterSpec(name=name, conf_json=conf.to_json()).SerializeToString(),
             preload=[MASTER_ENTRY.partition(":")[0]],
             spawn=conf[master.CONTAINER_LAUNCH] == "spawn",
+            silence_limit_ms=conf[master.MASTER_EXPIRY_MS],
         )
         spec = ApplicationSpec(
             name=name,

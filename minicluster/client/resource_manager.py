@@ -1,14 +1,22 @@
-"""The calls that a client makes to a resource manager, with gRPC's errors put into words."""
+"""The calls that a client makes to a resource manager, with gRPC's errors put into words.
+
+A call that meets a restart of the resource manager is made again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import grpc
 
 from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Refused, Unschedulable
-from minicluster.rpc import channels
+from minicluster.rpc import channels, supervisor
 from minicluster.rpc import resource_manager_pb2 as pb
 from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
 
@@ -16,6 +24,7 @@ if TYPE_CHECKING:
     from minicluster.launch.state import ClusterAddress
 
 ANSWER_TIMEOUT_S = 20
+_RETRY_AFTER_S = 0.02
 T = TypeVar("T")
 
 
@@ -40,6 +49,7 @@ class ResourceManagerClient:
         return self._call(self._stub.DescribeCluster, request, pb.ClusterReport)
 
     def submit(self, spec: pb.ApplicationSpec) -> pb.ApplicationReport:
+        spec.request_id = os.urandom(8).hex()
         return self._call(self._stub.SubmitApplication, spec, pb.ApplicationReport)
 
     def kill(self, app_id: str) -> pb.ApplicationReport:
@@ -52,32 +62,65 @@ class ResourceManagerClient:
         return list(listed.applications)
 
     def watch(self, app_id: str) -> Watch:
-        call = self._stub.WatchApplication(pb.ApplicationRef(id=app_id), metadata=self._metadata)
-        return Watch(call, self.address)
+        request = pb.ApplicationRef(id=app_id)
+        return Watch(
+            partial(self._stub.WatchApplication, request, metadata=self._metadata), self.address
+        )
 
     def _call(self, method: Any, request: object, answer_type: type[T]) -> T:
-        try:
-            answer: T = method(request, metadata=self._metadata, timeout=ANSWER_TIMEOUT_S)
-        except grpc.RpcError as error:
-            raise _in_words(error, self.address) from None
-        return answer
+        for _ in range(int(ANSWER_TIMEOUT_S / _RETRY_AFTER_S)):
+            try:
+                answer: T = method(request, metadata=self._metadata, timeout=ANSWER_TIMEOUT_S)
+                return answer
+            except grpc.RpcError as error:
+                failure = error
+                if not _waited_for_restart(error, self.address):
+                    break
+        raise _in_words(failure, self.address)
 
 
 class Watch:
     """An application's reports, up to its final one."""
 
-    def __init__(self, call: Any, address: ClusterAddress) -> None:
-        self._call = call
+    def __init__(self, open_call: Callable[[], Any], address: ClusterAddress) -> None:
+        self._open_call = open_call
         self._address = address
+        self._lock = threading.Lock()
+        self._call = open_call()
+        self._cancelled = False
 
     def __iter__(self) -> Iterator[pb.ApplicationReport]:
-        try:
-            yield from self._call
-        except grpc.RpcError as error:
-            raise _in_words(error, self._address) from None
+        while True:
+            try:
+                yield from self._call
+                return
+            except grpc.RpcError as error:
+                if not (_waited_for_restart(error, self._address) and self._reopen()):
+                    raise _in_words(error, self._address) from None
+
+    def _reopen(self) -> bool:
+        with self._lock, contextlib.suppress(ValueError):  # The channel has been closed.
+            if not self._cancelled:
+                self._call = self._open_call()
+                return True
+        return False
 
     def cancel(self) -> None:
-        self._call.cancel()
+        with self._lock:
+            self._cancelled = True
+            self._call.cancel()
+
+
+def _waited_for_restart(error: Any, address: ClusterAddress) -> bool:
+    """A supervisor that lives replaces its resource manager."""
+    if error.code() != grpc.StatusCode.UNAVAILABLE:
+        return False
+    try:
+        supervisor.call(address.control, address.token, "processes", {}, ANSWER_TIMEOUT_S)
+    except MiniClusterError:
+        return False
+    time.sleep(_RETRY_AFTER_S)
+    return True
 
 
 def _in_words(error: Any, address: ClusterAddress) -> MiniClusterError:

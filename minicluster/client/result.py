@@ -11,7 +11,7 @@ from minicluster.api.errors import MiniClusterError
 if TYPE_CHECKING:
     from minicluster.api.connectors import Sink
     from minicluster.api.counters import Counters
-    from minicluster.journal.history import Attempt, DagHistory, VertexHistory
+    from minicluster.journal.history import Attempt, DagHistory, InjectedFault, VertexHistory
 
 T = TypeVar("T")
 
@@ -71,6 +71,11 @@ class Result:
     @property
     def vertices(self) -> Mapping[str, VertexHistory]:
         return self._history().vertices
+
+    @property
+    def faults(self) -> list[InjectedFault]:
+        """Each time that one of its faults fired, in order."""
+        return self._history().faults
 
     def attempts(self, vertex: Any) -> list[Attempt]:
         """Every attempt of a vertex, by task and then number."""

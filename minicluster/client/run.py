@@ -14,7 +14,7 @@ from minicluster.client.result import Delivery, Result
 from minicluster.fs import blobs
 from minicluster.journal.history import STATE_NAMES, DagHistory, DAGStatus
 from minicluster.rpc import journal_pb2 as pb
-from minicluster.rpc.plan_pb2 import Blob
+from minicluster.rpc.plan_pb2 import Blob, FaultPlan
 
 
 class Records:
@@ -59,6 +59,7 @@ class Run:
 
     def __init__(self, dag: DAG) -> None:
         self.dag = dag
+        self.faults: Sequence[FaultPlan] = ()
         self.sessions_tried = 0
         self.sent = False
         self.acknowledged = False

@@ -41,6 +41,12 @@ _CONTAINER_COUNTERS = {
 }
 
 
+class InjectedFault(NamedTuple):
+    description: str  # The fault's repr.
+    nodes: tuple[str, ...]  # Those that it struck.
+    time: float
+
+
 class DAGStatus(NamedTuple):
     state: str
     vertices: dict[str, VertexStatus]
@@ -62,6 +68,7 @@ class DagHistory:
         self.submitted_at: float | None = None
         self.started_at: float | None = None
         self.finished_at: float | None = None
+        self.faults: list[InjectedFault] = []
         self.vertices: dict[str, VertexHistory] = {}
         self.by_index: list[VertexHistory] = []
         self.routes: dict[int, pb.EdgeRouted] = {}  # By edge.
@@ -123,6 +130,8 @@ class DagHistory:
                 self._container_counts[_CONTAINER_COUNTERS[change]] += 1
                 if change == pb.ContainerChanged.LAUNCHED:
                     self._launched_containers.add(event.container)
+            case pb.FaultInjected(description=description, nodes=nodes):
+                self.faults.append(InjectedFault(description, tuple(nodes), record.time))
             case pb.Waiting(reason=reason):
                 self.waiting = reason
             case pb.DagSubmitted(plan=plan):

@@ -24,6 +24,7 @@ class Launch(NamedTuple):
     python_path: list[str]
     spawn: bool
     conditions: Conditions
+    silence_limit_ms: int
 
     @property
     def process_name(self) -> str:

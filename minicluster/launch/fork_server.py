@@ -1,4 +1,4 @@
-"""The parent of a node's containers: it forks them, watches their memory and reports their ends.
+"""The parent of a node's containers: it forks them, watches them and reports their ends.
 
 It talks to its node manager in pickles over a socket pair that only those two hold, and ends,
 with all its descendants, when that closes.
@@ -13,6 +13,7 @@ import signal
 import socket
 import struct
 import time
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Exited(NamedTuple):
     container: str
     code: int
     excess_use_bytes: int  # What it used, if it was killed for that.
+    was_silent: bool  # It was killed for staying stopped.
 
 
 def frame(message: container.Launch | Kill | Started | NotStarted | Exited) -> bytes:
@@ -64,9 +66,17 @@ def receive_order(node_manager: socket.socket) -> tuple[str, socket.socket | Non
     return text.decode(errors="replace"), link
 
 
-class _Container(NamedTuple):
+@dataclass
+class _Container:
     id: str
     limit_bytes: int
+    silence_limit_s: float
+    silent_s: float = 0
+    excess_use_bytes: int = 0
+
+    @property
+    def is_silent(self) -> bool:
+        return 0 < self.silence_limit_s < self.silent_s
 
 
 class ForkServer:
@@ -75,7 +85,6 @@ class ForkServer:
         self._checks_memory = conf[cluster.MEMORY_CHECK]
         self._check_interval_s = conf[cluster.MEMORY_CHECK_INTERVAL_MS] / 1000
         self._containers: dict[int, _Container] = {}
-        self._excess_use_bytes: dict[int, int] = {}
 
     def run(self) -> None:
         self._children = processes.Children()
@@ -92,11 +101,12 @@ class ForkServer:
         selector.register(self._children, selectors.EVENT_READ, self._reap)
         next_check = time.monotonic() + self._check_interval_s
         while not self._children.asked_to_end:
-            checking = self._checks_memory and self._containers
+            checking = bool(self._containers)
             for key, _ in selector.select(next_check - time.monotonic() if checking else None):
                 key.data()
             if time.monotonic() >= next_check:
-                if checking:
+                self._check_silence()
+                if checking and self._checks_memory:
                     self._check_memory()
                 next_check = time.monotonic() + self._check_interval_s
 
@@ -124,24 +134,37 @@ class ForkServer:
             pid = processes.fork(launch.process_name, partial(container.enter, launch))
         except OSError as error:
             return NotStarted(context.id, str(error))
-        self._containers[pid] = _Container(context.id, context.memory_mb * 2**20)
+        self._containers[pid] = _Container(
+            context.id, context.memory_mb * 2**20, launch.silence_limit_ms / 1000
+        )
         return Started(context.id, pid)
 
     def _reap(self) -> None:
         exits = [
-            Exited(self._containers.pop(pid).id, code, self._excess_use_bytes.pop(pid, 0))
+            Exited(ended.id, code, ended.excess_use_bytes, ended.is_silent)
             for pid, code in self._children.reap().items()
-            if pid in self._containers
+            if (ended := self._containers.pop(pid, None))
         ]
         if exits:
             # A container is reported gone only when everything that it started is.
             self._children.kill_all(spare=self._containers)
             self._link.sendall(b"".join(map(frame, exits)))
 
+    def _check_silence(self) -> None:
+        """Ask the kernel: a task that holds the GIL could send no heartbeat, and yet is alive.
+
+        Checks are counted, so that time in which the whole node was stopped is not.
+        """
+        for pid, running in self._containers.items():
+            stopped = system.is_stopped(pid)
+            running.silent_s = running.silent_s + self._check_interval_s if stopped else 0
+            if running.is_silent:
+                os.kill(pid, signal.SIGKILL)
+
     def _check_memory(self) -> None:
         families = self._children.descendants.by_child()
-        for pid, (_, limit_bytes) in self._containers.items():
-            family = families.get(pid, ())
+        for pid, running in self._containers.items():
+            family, limit_bytes = families.get(pid, ()), running.limit_bytes
             if system.resident_bytes(family) <= limit_bytes:
                 continue
             if system.private_bytes(family) <= limit_bytes:
@@ -149,5 +172,5 @@ class ForkServer:
             # Once more, since a child that came or went during a reading is counted twice.
             used_bytes = system.private_bytes(self._children.descendants.by_child().get(pid, ()))
             if used_bytes > limit_bytes:
-                self._excess_use_bytes[pid] = used_bytes
+                running.excess_use_bytes = used_bytes
                 os.kill(pid, signal.SIGKILL)

@@ -11,6 +11,7 @@ from minicluster.api.config import Config, cluster
 from minicluster.api.errors import InvalidConfig
 
 MAX_NODES = 256
+HEARTBEATS_PER_EXPIRY = 10
 # What every node manager hosts, and what nearly every container needs imported.
 AUXILIARY_SERVICES = {"shuffle": "shuffle_handler.service:serve"}
 COMMON_MODULES = ("am.main", "task_runtime.container")

@@ -115,9 +115,8 @@ class Supervisor:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                main = partial(
-                    resource_manager.main, self._run, self._settings, self._token, theirs
-                )
+                arguments = self._run, self._settings, self._token, self._rm_address, theirs
+                main = partial(resource_manager.main, *arguments)
                 self._rm_pid = processes.fork("mc-rm", main, keep=[theirs.fileno()])
             self._rm_address = ours.recv(256).decode()
         if not self._rm_address:
@@ -132,8 +131,11 @@ class Supervisor:
         if not (ended := self._children.reap()):
             return
         if self._rm_pid in ended:
-            how = processes.describe_exit(ended[self._rm_pid])
-            raise SystemExit(f"The resource manager {how}.")
+            how = f"The resource manager {processes.describe_exit(ended[self._rm_pid])}."
+            if ended[self._rm_pid] >= 0:  # Its own error, which another would meet too.
+                raise SystemExit(how)
+            log.warning("%s Another takes over.", how)
+            self._start_resource_manager()
         self._services.note_ends(ended)
         self._nodes.reap(ended)
 

@@ -18,7 +18,13 @@ from minicluster.launch.layout import tail
 from minicluster.launch.processes import describe_exit
 from minicluster.nm.forking import ForkServerLink, ForkServers
 from minicluster.nm.localizer import BadResource, Localizer
-from minicluster.rpc.resource_manager_pb2 import ContainerExit, LaunchSpec, LocalResource
+from minicluster.rpc.resource_manager_pb2 import (
+    ContainerExit,
+    HeldContainer,
+    LaunchSpec,
+    LocalResource,
+    Resources,
+)
 
 _FULL_BELOW_BYTES = 64 * 1024
 
@@ -31,6 +37,12 @@ class Container:
         self._log_dir = Path(context.log_dir)
         self._fork_server: ForkServerLink | None = None
         self._stopped = False
+        self.held = HeldContainer(
+            container=context.id,
+            application=context.app_id,
+            epoch=context.epoch,
+            resources=Resources(memory_mb=context.memory_mb, vcores=context.vcores),
+        )
         self.folder = Path(context.work_dir).parent
 
     def stop(self) -> None:
@@ -51,7 +63,13 @@ class Container:
         if self._stopped:
             return self._exit(ContainerExit.STOPPED, "was stopped before it started.")
         launch = Launch(
-            self._context, spec.entry, dict(spec.env), python_path, spec.spawn, self._conditions
+            self._context,
+            spec.entry,
+            dict(spec.env),
+            python_path,
+            spec.spawn,
+            self._conditions,
+            spec.silence_limit_ms,
         )
         end = await self._fork_server.launch(launch, on_start)
         if isinstance(end, NotStarted):
@@ -83,6 +101,9 @@ class Container:
                 f"limit of {self._context.memory_mb} MB. Give it a larger memory_mb, or set "
                 f"{cluster.MEMORY_CHECK.name}=false on the cluster."
             )
+        elif end.was_silent:
+            reason = ContainerExit.SILENT
+            what = f"was killed after being stopped for {self._spec.silence_limit_ms} ms."
         if end.code:
             # Then stderr may not have been able to say so.
             with contextlib.suppress(OSError):

@@ -1,13 +1,17 @@
-"""A node manager: one stream to the resource manager, whose orders it carries out."""
+"""A node manager: one stream to the resource manager, whose orders it carries out.
+
+When the stream breaks, the containers run on, and the next resource manager is told of them.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -18,7 +22,7 @@ from minicluster.api.config import Config, cluster
 from minicluster.api.hosting import ContainerContext, HostedApplication
 from minicluster.launch.conditions import Conditions
 from minicluster.launch.layout import remove_tree
-from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES
+from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, HEARTBEATS_PER_EXPIRY
 from minicluster.nm.containers import Container
 from minicluster.nm.forking import ForkServers
 from minicluster.nm.localizer import Localizer
@@ -63,6 +67,7 @@ class NodeManager:
             spec.supervisor, lambda: self._die("its fork server ended")
         )
         self._outbox: asyncio.Queue[pb.FromNode] = asyncio.Queue()
+        self._container_runs: set[asyncio.Task[None]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self) -> None:
@@ -70,30 +75,54 @@ class NodeManager:
         channel = grpc.aio.insecure_channel(
             channels.target(spec.resource_manager), options=channels.CHANNEL_OPTIONS
         )
-        stream = ResourceManagerStub(channel).Track(
-            self._reports(), metadata=channels.bearer(spec.token)
-        )
-        try:
-            await stream.read()
-            await self._come_up()
-            while (orders := await stream.read()) is not grpc.aio.EOF:
-                self._obey(orders)
-        except grpc.RpcError as error:
-            log.error("%s", error)
-        self._die("it lost the resource manager")
+        track = ResourceManagerStub(channel).Track
+        self._in_background(self._beat())
+        is_up = False
+        while True:
+            self._outbox = asyncio.Queue()
+            self._outbox.put_nowait(self._registration())
+            stream = track(metadata=channels.bearer(spec.token), wait_for_ready=True)
+            sending = asyncio.create_task(_send(self._outbox, stream))
+            with contextlib.suppress(grpc.RpcError):
+                while (orders := await stream.read()) is not grpc.aio.EOF:
+                    if not is_up:
+                        await self._come_up()
+                        is_up = True
+                    self._obey(orders)
+            sending.cancel()
+            if (code := await stream.code()) == grpc.StatusCode.FAILED_PRECONDITION:
+                await self._start_afresh()
+            elif code == grpc.StatusCode.UNAUTHENTICATED:
+                self._die("the resource manager refuses its token")
 
-    async def _reports(self) -> AsyncIterator[pb.FromNode]:
+    def _registration(self) -> pb.FromNode:
         spec = self._spec
         capacity = pb.Resources(
             memory_mb=spec.conf[cluster.NODE_MEMORY_MB], vcores=spec.conf[cluster.NODE_VCORES]
         )
-        yield pb.FromNode(
+        return pb.FromNode(
             register=pb.NodeReport(
                 id=spec.id, rack=spec.rack, pid=os.getpid(), capacity=capacity, services=self._urls
-            )
+            ),
+            held_containers=[container.held for container in self._containers.values()],
+            held_applications=self._applications,
         )
+
+    async def _beat(self) -> None:
         while True:
-            yield await self._outbox.get()
+            await asyncio.sleep(
+                self._spec.conf[cluster.NODE_EXPIRY_MS] / 1000 / HEARTBEATS_PER_EXPIRY
+            )
+            if self._outbox.empty():
+                self._outbox.put_nowait(pb.FromNode())
+
+    async def _start_afresh(self) -> None:
+        """The cluster has given this node up, and may have run its work elsewhere."""
+        for container in self._containers.values():
+            container.stop()
+        await asyncio.gather(*self._container_runs)
+        while self._applications:
+            await self._clear(self._applications.popitem()[0])
 
     async def _come_up(self) -> None:
         spec = self._spec
@@ -136,10 +165,13 @@ class NodeManager:
             payload=start.spec.payload,
         )
         self._containers[context.id] = Container(context, start.spec, self._spec.conditions)
-        self._in_background(self._run_container(context.id, list(start.spec.services)))
+        run = self._in_background(self._run_container(context.id, list(start.spec.services)))
+        self._container_runs.add(run)
+        run.add_done_callback(self._container_runs.discard)
 
     async def _run_container(self, container_id: str, services: list[str]) -> None:
         def on_start(pid: int) -> None:
+            container.held.pid = pid
             started = pb.ContainerStart(container=container_id, pid=pid)
             self._outbox.put_nowait(pb.FromNode(starts=[started]))
 
@@ -158,10 +190,11 @@ class NodeManager:
         await asyncio.to_thread(remove_tree, self._application_dir(app_id))
         self._outbox.put_nowait(pb.FromNode(cleared_applications=[app_id]))
 
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._on_done)
+        return task
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -173,3 +206,10 @@ class NodeManager:
     def _die(self, why: str) -> NoReturn:
         log.error("%s stops because %s.", self._spec.id, why)
         os._exit(1)
+
+
+async def _send(outbox: asyncio.Queue[pb.FromNode], stream: Any) -> None:
+    # A write fails only on a broken stream, and the reading side deals with that.
+    with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
+        while True:
+            await stream.write(await outbox.get())

@@ -7,6 +7,7 @@ the shell clears its staging folder. Only then is its final state shown.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -16,6 +17,9 @@ from minicluster.rpc import resource_manager_pb2 as pb
 
 Report = pb.ApplicationReport
 FINAL_STATES = (Report.SUCCEEDED, Report.FAILED, Report.KILLED)
+# Container numbers are reserved in blocks, so that a successor repeats none.
+_NUMBERS_RESERVED = 1000
+_ADOPTED = -1  # Stands for the ask of a container that an earlier resource manager placed.
 
 
 @dataclass(eq=False)
@@ -29,7 +33,8 @@ class Application:
     containers_made: int = 0  # In this epoch.
     nodes_with_files: set[str] = field(default_factory=set)
     clearing: bool = False
-    headroom: pb.Headroom = field(default_factory=pb.Headroom)
+    headroom: pb.Headroom | None = field(default_factory=pb.Headroom)  # As its master knows it.
+    saved_as: tuple[object, ...] = ()
 
     @property
     def id(self) -> str:
@@ -55,6 +60,11 @@ class Shell(Protocol):
 
     def show(self, report: pb.ApplicationReport) -> None:
         """The report may have changed."""
+
+    def save_node(self, report: pb.NodeReport) -> None: ...
+
+    def save_application(self, saved: pb.SavedApplication) -> None:
+        """Before any message that was told since the last save goes out."""
 
     def conclude(self, app: Application) -> None:
         """Clear its staging folder, and show its `ending`. Nothing more is said of it."""
@@ -88,17 +98,59 @@ class Applications:
         report.containers = node.containers
         return report
 
+    def restore(
+        self, nodes: list[pb.NodeReport], returned: list[pb.FromNode], apps: list[Application]
+    ) -> None:
+        """Take over what an earlier resource manager saved, and what `returned` nodes hold."""
+        for report in nodes:
+            self._nodes[report.id] = report
+            self._scheduler.add_node(report.id, size_of(report.capacity))
+        for node in self._nodes.keys() - {holdings.register.id for holdings in returned}:
+            self._scheduler.lose_node(node)
+            self._announce(node)
+        for app in apps:
+            self.live[app.id] = app
+            self._scheduler.add_application(app.id, *_needs(app.spec))
+        for holdings in returned:
+            self._adopt(holdings.register.id, holdings)
+        for app in apps:
+            if app.ending is not None:
+                self._stop_all(app)
+            elif app.report.master_container not in app.containers:
+                self._begin_epoch(app)
+        self._settle()
+
+    def _adopt(self, node: str, holdings: pb.FromNode) -> None:
+        for held in holdings.held_containers:
+            if (app := self.live.get(held.application)) is None:
+                self._shell.tell_node(node, pb.ToNode(stops=[held.container]))
+                continue
+            size = Size(held.resources.memory_mb, held.resources.vcores)
+            placement = Placement(app.id, _ADOPTED if size.vcores else None, node, size)
+            self._scheduler.adopt(placement)
+            container = _Container(held.container, app, held.epoch, placement, launched=True)
+            self._containers[container.id] = app.containers[container.id] = container
+            if container.id == app.report.master_container:
+                app.report.master_pid = held.pid
+            elif held.epoch != app.report.epoch:
+                self._stop(container)
+        for app_id in holdings.held_applications:
+            if app := self.live.get(app_id):
+                app.nodes_with_files.add(node)
+            else:
+                self._shell.tell_node(node, pb.ToNode(ended_applications=[app_id]))
+
     def node_joined(self, report: pb.NodeReport) -> None:
         self._nodes[report.id] = report
         self._scheduler.add_node(report.id, size_of(report.capacity))
         self._announce(report.id)
         self._settle()
 
-    def node_lost(self, node: str) -> None:
+    def node_lost(self, node: str, what_happened: str) -> None:
         self._scheduler.lose_node(node)
         self._announce(node)
         for container in [c for c in self._containers.values() if c.placement.node == node]:
-            why = f"Container {container.id} was lost with {node}, whose node manager ended."
+            why = f"Container {container.id} was lost: the node manager of {node} {what_happened}."
             reason = pb.ContainerExit.NODE_LOST
             self._exited(pb.ContainerExit(container=container.id, reason=reason, diagnostics=why))
         for app in self.live.values():
@@ -106,19 +158,21 @@ class Applications:
         self._settle()
 
     def _announce(self, node: str) -> None:
+        self._shell.save_node(self._node_report(node))
         for app in self.live.values():
             if app.report.master_address and app.ending is None:
                 self._news[app].nodes.append(self._node_report(node))
 
     def node_said(self, node: str, message: pb.FromNode) -> None:
         for start in message.starts:
-            container = self._containers[start.container]
-            if container.id == container.app.report.master_container:
+            container = self._containers.get(start.container)
+            if container and container.id == container.app.report.master_container:
                 container.app.report.master_pid = start.pid
         for end in message.exits:
             self._exited(end)
         for app_id in message.cleared_applications:
-            self.live[app_id].nodes_with_files.discard(node)
+            if app := self.live.get(app_id):
+                app.nodes_with_files.discard(node)
         self._settle()
 
     def check(self, spec: pb.ApplicationSpec) -> None:
@@ -142,6 +196,8 @@ class Applications:
         if message.register_address:
             app.report.master_address = message.register_address
             self._news[app].nodes.extend(self.node_reports())
+        if message.HasField("resumption"):
+            self._reconcile(app, set(message.resumption.containers))
         for ask in message.asks:
             self._ask(app, ask)
         for ask_id in message.cancelled_asks:
@@ -158,6 +214,18 @@ class Applications:
                 message.finish.state = Report.FAILED
             self._end(app, message.finish)
         self._settle()
+
+    def _reconcile(self, app: Application, believed: Collection[str]) -> None:
+        """Messages in both directions were lost with the master's last stream."""
+        app.headroom = None
+        for container in list(app.containers.values()):
+            if container.id not in believed and container.id != app.report.master_container:
+                self._stop(container)
+        for gone in sorted(id for id in believed if id not in app.containers):
+            why = f"Container {gone} was lost while the resource manager restarted."
+            self._news[app].exits.add(
+                container=gone, reason=pb.ContainerExit.STOPPED, diagnostics=why
+            )
 
     def _ask(self, app: Application, ask: pb.Ask) -> None:
         size, preferred = size_of(ask.resources), tuple(ask.preferred_nodes)
@@ -255,12 +323,28 @@ class Applications:
         for placement in self._scheduler.schedule():
             self._allocate(placement)
         for app in list(self.live.values()):
+            self._save(app)
             if app.ending is None:
                 self._update(app)
             elif not app.containers:
                 self._clear(app)
         while self._news:
             self._shell.tell_master(*self._news.popitem())
+
+    def _save(self, app: Application) -> None:
+        report = app.report
+        reserved = (app.containers_made // _NUMBERS_RESERVED + 1) * _NUMBERS_RESERVED
+        essence = report.epoch, report.master_container, report.master_address, app.ending, reserved
+        if essence != app.saved_as:
+            app.saved_as = essence
+            saved = pb.SavedApplication(
+                spec=app.spec,
+                report=report,
+                ending=app.ending,
+                failures=app.failures,
+                containers_reserved=reserved,
+            )
+            self._shell.save_application(saved)
 
     def _update(self, app: Application) -> None:
         report = app.report

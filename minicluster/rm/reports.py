@@ -7,7 +7,7 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,6 +41,32 @@ class Reports:
 
     def all(self) -> list[pb.ApplicationReport]:
         return [shown.report for shown in self._shown.values()]
+
+    def inherit(self, live: Iterable[pb.ApplicationReport]) -> None:
+        """Take over from an earlier resource manager, which saved these as live."""
+        saved = {report.id: report for report in live}
+        folders = self._run.state.history.glob(f"application_{self._run.stamp}_*")
+        numbered = sorted((int(folder.name.rpartition("_")[2]), folder) for folder in folders)
+        self._numbers = itertools.count(numbered[-1][0] + 1 if numbered else 1)
+        for _, folder in numbered:
+            if (record := history.read_record(folder)) is None:
+                continue
+            report = pb.ApplicationReport(
+                id=record.id, name=record.name, history_dir=record.history_dir
+            )
+            if record.finished_at:
+                report.MergeFrom(pb.ApplicationReport(state=record.state))
+                report.submitted_at, report.finished_at = record.submitted_at, record.finished_at
+                report.diagnostics = record.diagnostics
+                self._ended.append(record.id)
+            elif record.id in saved:
+                report.CopyFrom(saved[record.id])
+            else:
+                continue  # Its submission was never answered.
+            self._shown[record.id] = _Shown(record, report)
+
+    def is_live(self, app_id: str) -> bool:
+        return app_id in self._shown and not self._shown[app_id].report.finished_at
 
     def open(self, name: str) -> pb.ApplicationReport:
         """Give a new application its id, folders and record. Raises OSError."""

@@ -177,6 +177,10 @@ class Scheduler:
         for ask in list(self._applications[app_id].kinds):
             self.cancel(app_id, ask)
 
+    def adopt(self, placement: Placement) -> None:
+        """It was made by an earlier scheduler."""
+        self._account(placement, 1)
+
     def release(self, placement: Placement) -> None:
         self._account(placement, -1)
 

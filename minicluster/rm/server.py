@@ -18,6 +18,8 @@ from minicluster.launch.layout import Run
 from minicluster.launch.settings import Settings
 from minicluster.rm.applications import Application, Applications
 from minicluster.rm.reports import Reports
+from minicluster.rm.store import Store
+from minicluster.rm.tracker import Link, NodeTracker
 from minicluster.rpc import channels, tokens
 from minicluster.rpc import resource_manager_pb2 as pb
 from minicluster.rpc.resource_manager_pb2_grpc import add_ResourceManagerServicer_to_server
@@ -32,15 +34,18 @@ def node_subject(node: str) -> str:
     return f"node/{node}"
 
 
-def main(run: Run, settings: Settings, token: str, supervisor: socket.socket) -> None:
+def main(run: Run, settings: Settings, token: str, address: str, supervisor: socket.socket) -> None:
+    """It tells the `supervisor` where it listens: at `address`, whose port may be 0."""
+
     async def serve() -> None:
         server = grpc.aio.server(options=channels.SERVER_OPTIONS)
-        add_ResourceManagerServicer_to_server(ResourceManager(run, settings, token), server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        manager = ResourceManager(run, settings, token)
+        add_ResourceManagerServicer_to_server(manager, server)
+        port = server.add_insecure_port(address)
         await server.start()
         with supervisor:
-            supervisor.sendall(f"127.0.0.1:{port}".encode())
-        await server.wait_for_termination()
+            supervisor.sendall(f"{address.rpartition(':')[0]}:{port}".encode())
+        await manager.run()
 
     asyncio.run(serve())
 
@@ -50,19 +55,49 @@ class ResourceManager:
         self._run = run
         self._conf = settings.conf
         self._token = token
+        self._store = Store(run.path / "resource-manager")
         self._reports = Reports(run, settings)
         self._applications = Applications(self)
-        self._to_nodes: dict[str, asyncio.Queue[pb.ToNode]] = {}
+        self._nodes = NodeTracker(self._applications, settings.conf)
+        self._known_nodes = self._store.nodes()
+        self._nodes.expect(self._known_nodes)
         self._to_masters: defaultdict[Application, asyncio.Queue[pb.ToMaster]] = defaultdict(
             asyncio.Queue
         )
-        self._node_joined = asyncio.Condition()
         self._closing: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        await self._nodes.run(self._restore)
+
+    def _restore(self, returned: list[pb.FromNode]) -> None:
+        if not self._store.is_inherited:
+            return
+        saved_apps = self._store.applications()
+        self._reports.inherit(saved.report for saved in saved_apps)
+        apps = [
+            Application(
+                saved.spec,
+                saved.report,
+                tokens.application_secret(self._token, saved.report.id),
+                ending=saved.ending if saved.HasField("ending") else None,
+                failures=list(saved.failures),
+                containers_made=saved.containers_reserved,
+            )
+            for saved in saved_apps
+            if self._reports.is_live(saved.report.id)
+        ]
+        self._applications.restore(self._known_nodes, returned, apps)
 
     # The shell of `Applications`.
 
     def tell_node(self, node: str, message: pb.ToNode) -> None:
-        self._to_nodes[node].put_nowait(message)
+        self._nodes.tell(node, message)
+
+    def save_node(self, report: pb.NodeReport) -> None:
+        self._store.save_node(report)
+
+    def save_application(self, saved: pb.SavedApplication) -> None:
+        self._store.save_application(saved)
 
     def tell_master(self, app: Application, message: pb.ToMaster) -> None:
         self._to_masters[app].put_nowait(message)
@@ -78,6 +113,7 @@ class ResourceManager:
         task = asyncio.create_task(self._reports.close(app.report, app.ending))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+        task.add_done_callback(lambda _: self._store.forget_application(app.id))
 
     # For clients.
 
@@ -85,14 +121,15 @@ class ResourceManager:
         self, request: pb.DescribeClusterRequest, call: Call
     ) -> pb.ClusterReport:
         await self._admit_client(call)
-        async with self._node_joined:
-            wanted = set(request.wait_for_nodes)
-            await self._node_joined.wait_for(lambda: wanted <= self._to_nodes.keys())
+        await self._nodes.wait_for(request.wait_for_nodes)
         nodes = sorted(self._applications.node_reports(), key=lambda node: (len(node.id), node.id))
         return pb.ClusterReport(nodes=nodes, conf_json=self._conf.to_json(), pid=os.getpid())
 
     async def SubmitApplication(self, spec: pb.ApplicationSpec, call: Call) -> pb.ApplicationReport:
         await self._admit_client(call)
+        for app in self._applications.live.values():
+            if spec.request_id and app.spec.request_id == spec.request_id:
+                return app.report
         try:
             self._applications.check(spec)
             report = self._reports.open(spec.name)
@@ -129,6 +166,7 @@ class ResourceManager:
 
     async def _admit_client(self, call: Call) -> None:
         await _admit(call, tokens.same(self._token, _token_of(call)), "the cluster's token")
+        await self._nodes.is_open.wait()
 
     async def _require_known(self, ref: pb.ApplicationRef, call: Call) -> None:
         if ref.id not in self._reports:
@@ -141,13 +179,16 @@ class ResourceManager:
     async def Allocate(self, messages: AsyncIterator[pb.FromMaster], call: Call) -> None:
         token = _token_of(call)
         app_id = tokens.claimed_subject(token).removeprefix("master/").partition("/")[0]
+        await self._nodes.is_open.wait()
         app = self._applications.live.get(app_id)
         needed = "the token of a running application's current master"
         is_valid = app is not None and tokens.same(_master_token(app), token)
         await _admit(call, is_valid, needed)
         assert app is not None
         epoch = app.report.epoch
-        outbox = self._to_masters[app] if app.ending is None else asyncio.Queue()
+        outbox: asyncio.Queue[pb.ToMaster] = asyncio.Queue()
+        if app.ending is None:
+            self._to_masters[app] = outbox  # Its first message is answered with all it missed.
         sending = asyncio.create_task(_send(outbox, call))
         try:
             async for message in messages:
@@ -162,23 +203,20 @@ class ResourceManager:
         is_valid = tokens.same(tokens.issue(self._token, node_subject(node)), token)
         await _admit(call, is_valid, "a node's token")
         messages = aiter(messages)
-        report = (await anext(messages, pb.FromNode())).register
-        if report.id != node or node in self._to_nodes:
-            await call.abort(grpc.StatusCode.FAILED_PRECONDITION, f"{node} cannot register now.")
-        outbox = self._to_nodes[node] = asyncio.Queue()
-        outbox.put_nowait(pb.ToNode())
-        sending = asyncio.create_task(_send(outbox, call))
+        link = Link(await anext(messages, pb.FromNode()))
+        await _admit(call, link.node == node, "the token of the node that it registers")
+        sending = None
         try:
-            self._applications.node_joined(report)
-            async with self._node_joined:
-                self._node_joined.notify_all()
-            async for message in messages:
-                self._applications.node_said(node, message)
+            if await self._nodes.admit(link):
+                sending = asyncio.create_task(_send(link.outbox, call))
+                async for message in messages:
+                    if not self._nodes.hear(link, message):
+                        break
         finally:
-            log.warning("%s is lost.", node)
-            sending.cancel()
-            self._applications.node_lost(node)
-            del self._to_nodes[node]
+            if sending:
+                sending.cancel()
+            self._nodes.drop(link, "ended")
+        call.set_code(grpc.StatusCode.FAILED_PRECONDITION)
 
 
 def _master_token(app: Application) -> str:

@@ -33,6 +33,7 @@ class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TASK_HEARTBEAT_ERROR: _ClassVar[Cause]
     CONTAINER_LAUNCH_FAILED: _ClassVar[Cause]
     CONTAINER_EXITED: _ClassVar[Cause]
+    NODE_DISK_ERROR: _ClassVar[Cause]
     INTERNAL_PREEMPTION: _ClassVar[Cause]
     NODE_FAILED: _ClassVar[Cause]
     TERMINATED_BY_CLIENT: _ClassVar[Cause]
@@ -55,6 +56,7 @@ class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DAG_KILL: _ClassVar[Cause]
     DAG_TERMINATED: _ClassVar[Cause]
     INTERNAL_ERROR: _ClassVar[Cause]
+    FAULT_NOT_INJECTED: _ClassVar[Cause]
 
 class Locality(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -83,6 +85,7 @@ NO_PROGRESS: Cause
 TASK_HEARTBEAT_ERROR: Cause
 CONTAINER_LAUNCH_FAILED: Cause
 CONTAINER_EXITED: Cause
+NODE_DISK_ERROR: Cause
 INTERNAL_PREEMPTION: Cause
 NODE_FAILED: Cause
 TERMINATED_BY_CLIENT: Cause
@@ -105,13 +108,14 @@ VERTEX_FAILURE: Cause
 DAG_KILL: Cause
 DAG_TERMINATED: Cause
 INTERNAL_ERROR: Cause
+FAULT_NOT_INJECTED: Cause
 NO_HINT: Locality
 DATA_LOCAL: Locality
 RACK_LOCAL: Locality
 OTHER_LOCAL: Locality
 
 class Record(_message.Message):
-    __slots__ = ("time", "dag", "master_started", "master_finished", "dag_submitted", "dag_started", "dag_terminating", "dag_finished", "vertex_configured", "vertex_changed", "edge_partitioned", "edge_routed", "tasks_released", "attempt_started", "attempt_ended", "task_speculated", "commit_started", "commit_finished", "container_changed", "node_changed", "waiting", "attempt_returned", "event_sent")
+    __slots__ = ("time", "dag", "master_started", "master_finished", "dag_submitted", "dag_started", "dag_terminating", "dag_finished", "vertex_configured", "vertex_changed", "edge_partitioned", "edge_routed", "tasks_released", "attempt_started", "attempt_ended", "task_speculated", "commit_started", "commit_finished", "container_changed", "node_changed", "waiting", "attempt_returned", "event_sent", "fault_injected")
     TIME_FIELD_NUMBER: _ClassVar[int]
     DAG_FIELD_NUMBER: _ClassVar[int]
     MASTER_STARTED_FIELD_NUMBER: _ClassVar[int]
@@ -135,6 +139,7 @@ class Record(_message.Message):
     WAITING_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_RETURNED_FIELD_NUMBER: _ClassVar[int]
     EVENT_SENT_FIELD_NUMBER: _ClassVar[int]
+    FAULT_INJECTED_FIELD_NUMBER: _ClassVar[int]
     time: float
     dag: int
     master_started: MasterStarted
@@ -158,7 +163,8 @@ class Record(_message.Message):
     waiting: Waiting
     attempt_returned: AttemptReturned
     event_sent: EventSent
-    def __init__(self, time: _Optional[float] = ..., dag: _Optional[int] = ..., master_started: _Optional[_Union[MasterStarted, _Mapping]] = ..., master_finished: _Optional[_Union[MasterFinished, _Mapping]] = ..., dag_submitted: _Optional[_Union[DagSubmitted, _Mapping]] = ..., dag_started: _Optional[_Union[DagStarted, _Mapping]] = ..., dag_terminating: _Optional[_Union[DagTerminating, _Mapping]] = ..., dag_finished: _Optional[_Union[DagFinished, _Mapping]] = ..., vertex_configured: _Optional[_Union[VertexConfigured, _Mapping]] = ..., vertex_changed: _Optional[_Union[VertexChanged, _Mapping]] = ..., edge_partitioned: _Optional[_Union[EdgePartitioned, _Mapping]] = ..., edge_routed: _Optional[_Union[EdgeRouted, _Mapping]] = ..., tasks_released: _Optional[_Union[TasksReleased, _Mapping]] = ..., attempt_started: _Optional[_Union[AttemptStarted, _Mapping]] = ..., attempt_ended: _Optional[_Union[AttemptEnded, _Mapping]] = ..., task_speculated: _Optional[_Union[TaskSpeculated, _Mapping]] = ..., commit_started: _Optional[_Union[CommitStarted, _Mapping]] = ..., commit_finished: _Optional[_Union[CommitFinished, _Mapping]] = ..., container_changed: _Optional[_Union[ContainerChanged, _Mapping]] = ..., node_changed: _Optional[_Union[NodeChanged, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., attempt_returned: _Optional[_Union[AttemptReturned, _Mapping]] = ..., event_sent: _Optional[_Union[EventSent, _Mapping]] = ...) -> None: ...
+    fault_injected: FaultInjected
+    def __init__(self, time: _Optional[float] = ..., dag: _Optional[int] = ..., master_started: _Optional[_Union[MasterStarted, _Mapping]] = ..., master_finished: _Optional[_Union[MasterFinished, _Mapping]] = ..., dag_submitted: _Optional[_Union[DagSubmitted, _Mapping]] = ..., dag_started: _Optional[_Union[DagStarted, _Mapping]] = ..., dag_terminating: _Optional[_Union[DagTerminating, _Mapping]] = ..., dag_finished: _Optional[_Union[DagFinished, _Mapping]] = ..., vertex_configured: _Optional[_Union[VertexConfigured, _Mapping]] = ..., vertex_changed: _Optional[_Union[VertexChanged, _Mapping]] = ..., edge_partitioned: _Optional[_Union[EdgePartitioned, _Mapping]] = ..., edge_routed: _Optional[_Union[EdgeRouted, _Mapping]] = ..., tasks_released: _Optional[_Union[TasksReleased, _Mapping]] = ..., attempt_started: _Optional[_Union[AttemptStarted, _Mapping]] = ..., attempt_ended: _Optional[_Union[AttemptEnded, _Mapping]] = ..., task_speculated: _Optional[_Union[TaskSpeculated, _Mapping]] = ..., commit_started: _Optional[_Union[CommitStarted, _Mapping]] = ..., commit_finished: _Optional[_Union[CommitFinished, _Mapping]] = ..., container_changed: _Optional[_Union[ContainerChanged, _Mapping]] = ..., node_changed: _Optional[_Union[NodeChanged, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., attempt_returned: _Optional[_Union[AttemptReturned, _Mapping]] = ..., event_sent: _Optional[_Union[EventSent, _Mapping]] = ..., fault_injected: _Optional[_Union[FaultInjected, _Mapping]] = ...) -> None: ...
 
 class AttemptId(_message.Message):
     __slots__ = ("vertex", "task", "number")
@@ -450,3 +456,17 @@ class Waiting(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     reason: str
     def __init__(self, reason: _Optional[str] = ...) -> None: ...
+
+class FaultInjected(_message.Message):
+    __slots__ = ("fault", "description", "nodes", "pid", "id")
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    fault: int
+    description: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    pid: int
+    id: AttemptId
+    def __init__(self, fault: _Optional[int] = ..., description: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., pid: _Optional[int] = ..., id: _Optional[_Union[AttemptId, _Mapping]] = ...) -> None: ...

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from minicluster.rpc import resource_manager_pb2 as minicluster_dot_rpc_dot_resource__manager__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aminicluster/rpc/plan.proto\x12\x10minicluster.plan\x1a&minicluster/rpc/resource_manager.proto\"1\n\x04\x42lob\x12\x10\n\x06inline\x18\x01 \x01(\x0cH\x00\x12\x0e\n\x04path\x18\x02 \x01(\tH\x00\x42\x07\n\x05place\"\xe4\x01\n\x07\x44\x61gPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tconf_json\x18\x02 \x01(\t\x12.\n\x08vertices\x18\x03 \x03(\x0b\x32\x1c.minicluster.plan.VertexPlan\x12)\n\x05\x65\x64ges\x18\x04 \x03(\x0b\x32\x1a.minicluster.plan.EdgePlan\x12)\n\x05sinks\x18\x05 \x03(\x0b\x32\x1a.minicluster.plan.SinkPlan\x12\x32\n\tresources\x18\x06 \x03(\x0b\x32\x1f.minicluster.yarn.LocalResource\"\xbe\x03\n\nVertexPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\tprocessor\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x13\n\x0bparallelism\x18\x03 \x01(\x05\x12\x11\n\tconf_json\x18\x04 \x01(\t\x12.\n\tresources\x18\x05 \x01(\x0b\x32\x1b.minicluster.yarn.Resources\x12\x32\n\x03\x65nv\x18\x06 \x03(\x0b\x32%.minicluster.plan.VertexPlan.EnvEntry\x12%\n\x05hints\x18\x07 \x03(\x0b\x32\x16.minicluster.plan.Hint\x12\'\n\x07manager\x18\x08 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12-\n\x07sources\x18\t \x03(\x0b\x32\x1c.minicluster.plan.SourcePlan\x12/\n\x06inputs\x18\n \x03(\x0b\x32\x1f.minicluster.plan.EdgeInputPlan\x12\x0f\n\x07preload\x18\x0b \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x04Hint\x12\r\n\x05nodes\x18\x01 \x03(\t\"n\n\nSourcePlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12+\n\x0binitializer\x18\x03 \x01(\x0b\x32\x16.minicluster.plan.Blob\"S\n\rEdgeInputPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\r\n\x05\x65\x64ges\x18\x03 \x03(\x05\"\xab\x02\n\x08\x45\x64gePlan\x12\x0e\n\x06source\x18\x01 \x01(\x05\x12\x13\n\x0b\x64\x65stination\x18\x02 \x01(\x05\x12\x35\n\x08movement\x18\x03 \x01(\x0e\x32#.minicluster.plan.EdgePlan.Movement\x12\x12\n\nconcurrent\x18\x04 \x01(\x08\x12\x13\n\x0boutput_name\x18\x05 \x01(\t\x12&\n\x06output\x18\x06 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\'\n\x07manager\x18\x07 \x01(\x0b\x32\x16.minicluster.plan.Blob\"I\n\x08Movement\x12\x12\n\x0eSCATTER_GATHER\x10\x00\x12\r\n\tBROADCAST\x10\x01\x12\x0e\n\nONE_TO_ONE\x10\x02\x12\n\n\x06\x43USTOM\x10\x03\"}\n\x08SinkPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08vertices\x18\x02 \x03(\x05\x12&\n\x06output\x18\x03 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12)\n\tcommitter\x18\x04 \x01(\x0b\x32\x16.minicluster.plan.Blobb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aminicluster/rpc/plan.proto\x12\x10minicluster.plan\x1a&minicluster/rpc/resource_manager.proto\"1\n\x04\x42lob\x12\x10\n\x06inline\x18\x01 \x01(\x0cH\x00\x12\x0e\n\x04path\x18\x02 \x01(\tH\x00\x42\x07\n\x05place\"\x91\x02\n\x07\x44\x61gPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tconf_json\x18\x02 \x01(\t\x12.\n\x08vertices\x18\x03 \x03(\x0b\x32\x1c.minicluster.plan.VertexPlan\x12)\n\x05\x65\x64ges\x18\x04 \x03(\x0b\x32\x1a.minicluster.plan.EdgePlan\x12)\n\x05sinks\x18\x05 \x03(\x0b\x32\x1a.minicluster.plan.SinkPlan\x12\x32\n\tresources\x18\x06 \x03(\x0b\x32\x1f.minicluster.yarn.LocalResource\x12+\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x1b.minicluster.plan.FaultPlan\"\xbe\x03\n\nVertexPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\tprocessor\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\x13\n\x0bparallelism\x18\x03 \x01(\x05\x12\x11\n\tconf_json\x18\x04 \x01(\t\x12.\n\tresources\x18\x05 \x01(\x0b\x32\x1b.minicluster.yarn.Resources\x12\x32\n\x03\x65nv\x18\x06 \x03(\x0b\x32%.minicluster.plan.VertexPlan.EnvEntry\x12%\n\x05hints\x18\x07 \x03(\x0b\x32\x16.minicluster.plan.Hint\x12\'\n\x07manager\x18\x08 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12-\n\x07sources\x18\t \x03(\x0b\x32\x1c.minicluster.plan.SourcePlan\x12/\n\x06inputs\x18\n \x03(\x0b\x32\x1f.minicluster.plan.EdgeInputPlan\x12\x0f\n\x07preload\x18\x0b \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x04Hint\x12\r\n\x05nodes\x18\x01 \x03(\t\"n\n\nSourcePlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12+\n\x0binitializer\x18\x03 \x01(\x0b\x32\x16.minicluster.plan.Blob\"S\n\rEdgeInputPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\r\n\x05\x65\x64ges\x18\x03 \x03(\x05\"\xab\x02\n\x08\x45\x64gePlan\x12\x0e\n\x06source\x18\x01 \x01(\x05\x12\x13\n\x0b\x64\x65stination\x18\x02 \x01(\x05\x12\x35\n\x08movement\x18\x03 \x01(\x0e\x32#.minicluster.plan.EdgePlan.Movement\x12\x12\n\nconcurrent\x18\x04 \x01(\x08\x12\x13\n\x0boutput_name\x18\x05 \x01(\t\x12&\n\x06output\x18\x06 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12\'\n\x07manager\x18\x07 \x01(\x0b\x32\x16.minicluster.plan.Blob\"I\n\x08Movement\x12\x12\n\x0eSCATTER_GATHER\x10\x00\x12\r\n\tBROADCAST\x10\x01\x12\x0e\n\nONE_TO_ONE\x10\x02\x12\n\n\x06\x43USTOM\x10\x03\"}\n\x08SinkPlan\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08vertices\x18\x02 \x03(\x05\x12&\n\x06output\x18\x03 \x01(\x0b\x32\x16.minicluster.plan.Blob\x12)\n\tcommitter\x18\x04 \x01(\x0b\x32\x16.minicluster.plan.Blob\"E\n\x05Place\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x13\n\x06vertex\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06number\x18\x03 \x01(\x05\x42\t\n\x07_vertex\"\x80\x02\n\tFaultPlan\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x10\n\x08optional\x18\x03 \x01(\x08\x12\x12\n\nsupervisor\x18\x04 \x01(\t\x12&\n\x05nodes\x18\x05 \x03(\x0b\x32\x17.minicluster.plan.Place\x12&\n\x05\x61\x66ter\x18\x06 \x01(\x0b\x32\x17.minicluster.plan.Place\x12\x0f\n\x07seconds\x18\x07 \x01(\x01\x12\'\n\x06victim\x18\x08 \x01(\x0b\x32\x17.minicluster.plan.Place\x12\x10\n\x08\x61ttempts\x18\t \x01(\x05\x12\x0e\n\x06\x61t_end\x18\n \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,21 +27,25 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_BLOB']._serialized_start=88
   _globals['_BLOB']._serialized_end=137
   _globals['_DAGPLAN']._serialized_start=140
-  _globals['_DAGPLAN']._serialized_end=368
-  _globals['_VERTEXPLAN']._serialized_start=371
-  _globals['_VERTEXPLAN']._serialized_end=817
-  _globals['_VERTEXPLAN_ENVENTRY']._serialized_start=775
-  _globals['_VERTEXPLAN_ENVENTRY']._serialized_end=817
-  _globals['_HINT']._serialized_start=819
-  _globals['_HINT']._serialized_end=840
-  _globals['_SOURCEPLAN']._serialized_start=842
-  _globals['_SOURCEPLAN']._serialized_end=952
-  _globals['_EDGEINPUTPLAN']._serialized_start=954
-  _globals['_EDGEINPUTPLAN']._serialized_end=1037
-  _globals['_EDGEPLAN']._serialized_start=1040
-  _globals['_EDGEPLAN']._serialized_end=1339
-  _globals['_EDGEPLAN_MOVEMENT']._serialized_start=1266
-  _globals['_EDGEPLAN_MOVEMENT']._serialized_end=1339
-  _globals['_SINKPLAN']._serialized_start=1341
-  _globals['_SINKPLAN']._serialized_end=1466
+  _globals['_DAGPLAN']._serialized_end=413
+  _globals['_VERTEXPLAN']._serialized_start=416
+  _globals['_VERTEXPLAN']._serialized_end=862
+  _globals['_VERTEXPLAN_ENVENTRY']._serialized_start=820
+  _globals['_VERTEXPLAN_ENVENTRY']._serialized_end=862
+  _globals['_HINT']._serialized_start=864
+  _globals['_HINT']._serialized_end=885
+  _globals['_SOURCEPLAN']._serialized_start=887
+  _globals['_SOURCEPLAN']._serialized_end=997
+  _globals['_EDGEINPUTPLAN']._serialized_start=999
+  _globals['_EDGEINPUTPLAN']._serialized_end=1082
+  _globals['_EDGEPLAN']._serialized_start=1085
+  _globals['_EDGEPLAN']._serialized_end=1384
+  _globals['_EDGEPLAN_MOVEMENT']._serialized_start=1311
+  _globals['_EDGEPLAN_MOVEMENT']._serialized_end=1384
+  _globals['_SINKPLAN']._serialized_start=1386
+  _globals['_SINKPLAN']._serialized_end=1511
+  _globals['_PLACE']._serialized_start=1513
+  _globals['_PLACE']._serialized_end=1582
+  _globals['_FAULTPLAN']._serialized_start=1585
+  _globals['_FAULTPLAN']._serialized_end=1841
 # @@protoc_insertion_point(module_scope)

@@ -16,20 +16,22 @@ class Blob(_message.Message):
     def __init__(self, inline: _Optional[bytes] = ..., path: _Optional[str] = ...) -> None: ...
 
 class DagPlan(_message.Message):
-    __slots__ = ("name", "conf_json", "vertices", "edges", "sinks", "resources")
+    __slots__ = ("name", "conf_json", "vertices", "edges", "sinks", "resources", "faults")
     NAME_FIELD_NUMBER: _ClassVar[int]
     CONF_JSON_FIELD_NUMBER: _ClassVar[int]
     VERTICES_FIELD_NUMBER: _ClassVar[int]
     EDGES_FIELD_NUMBER: _ClassVar[int]
     SINKS_FIELD_NUMBER: _ClassVar[int]
     RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     conf_json: str
     vertices: _containers.RepeatedCompositeFieldContainer[VertexPlan]
     edges: _containers.RepeatedCompositeFieldContainer[EdgePlan]
     sinks: _containers.RepeatedCompositeFieldContainer[SinkPlan]
     resources: _containers.RepeatedCompositeFieldContainer[_resource_manager_pb2.LocalResource]
-    def __init__(self, name: _Optional[str] = ..., conf_json: _Optional[str] = ..., vertices: _Optional[_Iterable[_Union[VertexPlan, _Mapping]]] = ..., edges: _Optional[_Iterable[_Union[EdgePlan, _Mapping]]] = ..., sinks: _Optional[_Iterable[_Union[SinkPlan, _Mapping]]] = ..., resources: _Optional[_Iterable[_Union[_resource_manager_pb2.LocalResource, _Mapping]]] = ...) -> None: ...
+    faults: _containers.RepeatedCompositeFieldContainer[FaultPlan]
+    def __init__(self, name: _Optional[str] = ..., conf_json: _Optional[str] = ..., vertices: _Optional[_Iterable[_Union[VertexPlan, _Mapping]]] = ..., edges: _Optional[_Iterable[_Union[EdgePlan, _Mapping]]] = ..., sinks: _Optional[_Iterable[_Union[SinkPlan, _Mapping]]] = ..., resources: _Optional[_Iterable[_Union[_resource_manager_pb2.LocalResource, _Mapping]]] = ..., faults: _Optional[_Iterable[_Union[FaultPlan, _Mapping]]] = ...) -> None: ...
 
 class VertexPlan(_message.Message):
     __slots__ = ("name", "processor", "parallelism", "conf_json", "resources", "env", "hints", "manager", "sources", "inputs", "preload")
@@ -129,3 +131,37 @@ class SinkPlan(_message.Message):
     output: Blob
     committer: Blob
     def __init__(self, name: _Optional[str] = ..., vertices: _Optional[_Iterable[int]] = ..., output: _Optional[_Union[Blob, _Mapping]] = ..., committer: _Optional[_Union[Blob, _Mapping]] = ...) -> None: ...
+
+class Place(_message.Message):
+    __slots__ = ("node", "vertex", "number")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    VERTEX_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    vertex: int
+    number: int
+    def __init__(self, node: _Optional[str] = ..., vertex: _Optional[int] = ..., number: _Optional[int] = ...) -> None: ...
+
+class FaultPlan(_message.Message):
+    __slots__ = ("kind", "description", "optional", "supervisor", "nodes", "after", "seconds", "victim", "attempts", "at_end")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    SUPERVISOR_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    VICTIM_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    AT_END_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    description: str
+    optional: bool
+    supervisor: str
+    nodes: _containers.RepeatedCompositeFieldContainer[Place]
+    after: Place
+    seconds: float
+    victim: Place
+    attempts: int
+    at_end: bool
+    def __init__(self, kind: _Optional[str] = ..., description: _Optional[str] = ..., optional: bool = ..., supervisor: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., after: _Optional[_Union[Place, _Mapping]] = ..., seconds: _Optional[float] = ..., victim: _Optional[_Union[Place, _Mapping]] = ..., attempts: _Optional[int] = ..., at_end: bool = ...) -> None: ...

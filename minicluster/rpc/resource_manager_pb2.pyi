@@ -31,7 +31,7 @@ class LocalResource(_message.Message):
     def __init__(self, path: _Optional[str] = ..., digest: _Optional[str] = ..., use: _Optional[_Union[LocalResource.Use, str]] = ...) -> None: ...
 
 class LaunchSpec(_message.Message):
-    __slots__ = ("entry", "payload", "env", "resources", "preload", "spawn", "services")
+    __slots__ = ("entry", "payload", "env", "resources", "preload", "spawn", "services", "silence_limit_ms")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +46,7 @@ class LaunchSpec(_message.Message):
     PRELOAD_FIELD_NUMBER: _ClassVar[int]
     SPAWN_FIELD_NUMBER: _ClassVar[int]
     SERVICES_FIELD_NUMBER: _ClassVar[int]
+    SILENCE_LIMIT_MS_FIELD_NUMBER: _ClassVar[int]
     entry: str
     payload: bytes
     env: _containers.ScalarMap[str, str]
@@ -53,7 +54,8 @@ class LaunchSpec(_message.Message):
     preload: _containers.RepeatedScalarFieldContainer[str]
     spawn: bool
     services: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, entry: _Optional[str] = ..., payload: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., resources: _Optional[_Iterable[_Union[LocalResource, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., spawn: bool = ..., services: _Optional[_Iterable[str]] = ...) -> None: ...
+    silence_limit_ms: int
+    def __init__(self, entry: _Optional[str] = ..., payload: _Optional[bytes] = ..., env: _Optional[_Mapping[str, str]] = ..., resources: _Optional[_Iterable[_Union[LocalResource, _Mapping]]] = ..., preload: _Optional[_Iterable[str]] = ..., spawn: bool = ..., services: _Optional[_Iterable[str]] = ..., silence_limit_ms: _Optional[int] = ...) -> None: ...
 
 class NodeReport(_message.Message):
     __slots__ = ("id", "rack", "state", "pid", "capacity", "used", "services", "containers")
@@ -107,18 +109,20 @@ class ClusterReport(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[_Union[NodeReport, _Mapping]]] = ..., conf_json: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
 
 class ApplicationSpec(_message.Message):
-    __slots__ = ("name", "master", "master_resources", "task_resources", "max_attempts")
+    __slots__ = ("name", "master", "master_resources", "task_resources", "max_attempts", "request_id")
     NAME_FIELD_NUMBER: _ClassVar[int]
     MASTER_FIELD_NUMBER: _ClassVar[int]
     MASTER_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     TASK_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     name: str
     master: LaunchSpec
     master_resources: Resources
     task_resources: Resources
     max_attempts: int
-    def __init__(self, name: _Optional[str] = ..., master: _Optional[_Union[LaunchSpec, _Mapping]] = ..., master_resources: _Optional[_Union[Resources, _Mapping]] = ..., task_resources: _Optional[_Union[Resources, _Mapping]] = ..., max_attempts: _Optional[int] = ...) -> None: ...
+    request_id: str
+    def __init__(self, name: _Optional[str] = ..., master: _Optional[_Union[LaunchSpec, _Mapping]] = ..., master_resources: _Optional[_Union[Resources, _Mapping]] = ..., task_resources: _Optional[_Union[Resources, _Mapping]] = ..., max_attempts: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class ApplicationRef(_message.Message):
     __slots__ = ("id",)
@@ -231,11 +235,13 @@ class ContainerExit(_message.Message):
         LAUNCH_FAILED: _ClassVar[ContainerExit.Reason]
         OVER_MEMORY: _ClassVar[ContainerExit.Reason]
         NODE_LOST: _ClassVar[ContainerExit.Reason]
+        SILENT: _ClassVar[ContainerExit.Reason]
     EXITED: ContainerExit.Reason
     STOPPED: ContainerExit.Reason
     LAUNCH_FAILED: ContainerExit.Reason
     OVER_MEMORY: ContainerExit.Reason
     NODE_LOST: ContainerExit.Reason
+    SILENT: ContainerExit.Reason
     CONTAINER_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
@@ -254,21 +260,29 @@ class Finish(_message.Message):
     diagnostics: str
     def __init__(self, state: _Optional[_Union[ApplicationReport.State, str]] = ..., diagnostics: _Optional[str] = ...) -> None: ...
 
+class Resumption(_message.Message):
+    __slots__ = ("containers",)
+    CONTAINERS_FIELD_NUMBER: _ClassVar[int]
+    containers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, containers: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class FromMaster(_message.Message):
-    __slots__ = ("register_address", "asks", "cancelled_asks", "launches", "releases", "finish")
+    __slots__ = ("register_address", "asks", "cancelled_asks", "launches", "releases", "finish", "resumption")
     REGISTER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     ASKS_FIELD_NUMBER: _ClassVar[int]
     CANCELLED_ASKS_FIELD_NUMBER: _ClassVar[int]
     LAUNCHES_FIELD_NUMBER: _ClassVar[int]
     RELEASES_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    RESUMPTION_FIELD_NUMBER: _ClassVar[int]
     register_address: str
     asks: _containers.RepeatedCompositeFieldContainer[Ask]
     cancelled_asks: _containers.RepeatedScalarFieldContainer[int]
     launches: _containers.RepeatedCompositeFieldContainer[Launch]
     releases: _containers.RepeatedScalarFieldContainer[str]
     finish: Finish
-    def __init__(self, register_address: _Optional[str] = ..., asks: _Optional[_Iterable[_Union[Ask, _Mapping]]] = ..., cancelled_asks: _Optional[_Iterable[int]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., releases: _Optional[_Iterable[str]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ...) -> None: ...
+    resumption: Resumption
+    def __init__(self, register_address: _Optional[str] = ..., asks: _Optional[_Iterable[_Union[Ask, _Mapping]]] = ..., cancelled_asks: _Optional[_Iterable[int]] = ..., launches: _Optional[_Iterable[_Union[Launch, _Mapping]]] = ..., releases: _Optional[_Iterable[str]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., resumption: _Optional[_Union[Resumption, _Mapping]] = ...) -> None: ...
 
 class Headroom(_message.Message):
     __slots__ = ("contended", "waiting_reason", "blocked")
@@ -322,17 +336,35 @@ class ContainerStart(_message.Message):
     pid: int
     def __init__(self, container: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
 
+class HeldContainer(_message.Message):
+    __slots__ = ("container", "application", "epoch", "resources", "pid")
+    CONTAINER_FIELD_NUMBER: _ClassVar[int]
+    APPLICATION_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    container: str
+    application: str
+    epoch: int
+    resources: Resources
+    pid: int
+    def __init__(self, container: _Optional[str] = ..., application: _Optional[str] = ..., epoch: _Optional[int] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., pid: _Optional[int] = ...) -> None: ...
+
 class FromNode(_message.Message):
-    __slots__ = ("register", "exits", "starts", "cleared_applications")
+    __slots__ = ("register", "exits", "starts", "cleared_applications", "held_containers", "held_applications")
     REGISTER_FIELD_NUMBER: _ClassVar[int]
     EXITS_FIELD_NUMBER: _ClassVar[int]
     STARTS_FIELD_NUMBER: _ClassVar[int]
     CLEARED_APPLICATIONS_FIELD_NUMBER: _ClassVar[int]
+    HELD_CONTAINERS_FIELD_NUMBER: _ClassVar[int]
+    HELD_APPLICATIONS_FIELD_NUMBER: _ClassVar[int]
     register: NodeReport
     exits: _containers.RepeatedCompositeFieldContainer[ContainerExit]
     starts: _containers.RepeatedCompositeFieldContainer[ContainerStart]
     cleared_applications: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, register: _Optional[_Union[NodeReport, _Mapping]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ..., starts: _Optional[_Iterable[_Union[ContainerStart, _Mapping]]] = ..., cleared_applications: _Optional[_Iterable[str]] = ...) -> None: ...
+    held_containers: _containers.RepeatedCompositeFieldContainer[HeldContainer]
+    held_applications: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, register: _Optional[_Union[NodeReport, _Mapping]] = ..., exits: _Optional[_Iterable[_Union[ContainerExit, _Mapping]]] = ..., starts: _Optional[_Iterable[_Union[ContainerStart, _Mapping]]] = ..., cleared_applications: _Optional[_Iterable[str]] = ..., held_containers: _Optional[_Iterable[_Union[HeldContainer, _Mapping]]] = ..., held_applications: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ToNode(_message.Message):
     __slots__ = ("starts", "stops", "ended_applications")
@@ -343,3 +375,17 @@ class ToNode(_message.Message):
     stops: _containers.RepeatedScalarFieldContainer[str]
     ended_applications: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, starts: _Optional[_Iterable[_Union[StartContainer, _Mapping]]] = ..., stops: _Optional[_Iterable[str]] = ..., ended_applications: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SavedApplication(_message.Message):
+    __slots__ = ("spec", "report", "ending", "failures", "containers_reserved")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    CONTAINERS_RESERVED_FIELD_NUMBER: _ClassVar[int]
+    spec: ApplicationSpec
+    report: ApplicationReport
+    ending: Finish
+    failures: _containers.RepeatedScalarFieldContainer[str]
+    containers_reserved: int
+    def __init__(self, spec: _Optional[_Union[ApplicationSpec, _Mapping]] = ..., report: _Optional[_Union[ApplicationReport, _Mapping]] = ..., ending: _Optional[_Union[Finish, _Mapping]] = ..., failures: _Optional[_Iterable[str]] = ..., containers_reserved: _Optional[int] = ...) -> None: ...

@@ -72,17 +72,27 @@ class VertexSpec(_message.Message):
     event_receivers: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, dag: _Optional[int] = ..., vertex: _Optional[int] = ..., name: _Optional[str] = ..., parallelism: _Optional[int] = ..., processor: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., conf_json: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., sources: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSpec, _Mapping]]] = ..., event_receivers: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class ArmedFault(_message.Message):
+    __slots__ = ("index", "fault")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    fault: _plan_pb2.FaultPlan
+    def __init__(self, index: _Optional[int] = ..., fault: _Optional[_Union[_plan_pb2.FaultPlan, _Mapping]] = ...) -> None: ...
+
 class Assignment(_message.Message):
-    __slots__ = ("dag", "id", "splits", "routes")
+    __slots__ = ("dag", "id", "splits", "routes", "faults")
     DAG_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     SPLITS_FIELD_NUMBER: _ClassVar[int]
     ROUTES_FIELD_NUMBER: _ClassVar[int]
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
     dag: int
     id: _journal_pb2.AttemptId
     splits: _containers.RepeatedCompositeFieldContainer[_journal_pb2.TaskSplits]
     routes: _containers.RepeatedCompositeFieldContainer[_journal_pb2.Route]
-    def __init__(self, dag: _Optional[int] = ..., id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., splits: _Optional[_Iterable[_Union[_journal_pb2.TaskSplits, _Mapping]]] = ..., routes: _Optional[_Iterable[_Union[_journal_pb2.Route, _Mapping]]] = ...) -> None: ...
+    faults: _containers.RepeatedCompositeFieldContainer[ArmedFault]
+    def __init__(self, dag: _Optional[int] = ..., id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., splits: _Optional[_Iterable[_Union[_journal_pb2.TaskSplits, _Mapping]]] = ..., routes: _Optional[_Iterable[_Union[_journal_pb2.Route, _Mapping]]] = ..., faults: _Optional[_Iterable[_Union[ArmedFault, _Mapping]]] = ...) -> None: ...
 
 class SourceOutput(_message.Message):
     __slots__ = ("source", "attempt", "node", "payload", "retracted")
@@ -161,17 +171,19 @@ class Progress(_message.Message):
     def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., fraction: _Optional[float] = ...) -> None: ...
 
 class FromContainer(_message.Message):
-    __slots__ = ("pid", "ended", "returned", "read_errors", "progress", "events")
+    __slots__ = ("pid", "ended", "returned", "read_errors", "progress", "events", "faults")
     PID_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     RETURNED_FIELD_NUMBER: _ClassVar[int]
     READ_ERRORS_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
     pid: int
     ended: _containers.RepeatedCompositeFieldContainer[_journal_pb2.AttemptEnded]
     returned: _containers.RepeatedCompositeFieldContainer[_journal_pb2.AttemptId]
     read_errors: _containers.RepeatedCompositeFieldContainer[ReadError]
     progress: _containers.RepeatedCompositeFieldContainer[Progress]
     events: _containers.RepeatedCompositeFieldContainer[_journal_pb2.EventSent]
-    def __init__(self, pid: _Optional[int] = ..., ended: _Optional[_Iterable[_Union[_journal_pb2.AttemptEnded, _Mapping]]] = ..., returned: _Optional[_Iterable[_Union[_journal_pb2.AttemptId, _Mapping]]] = ..., read_errors: _Optional[_Iterable[_Union[ReadError, _Mapping]]] = ..., progress: _Optional[_Iterable[_Union[Progress, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[_journal_pb2.EventSent, _Mapping]]] = ...) -> None: ...
+    faults: _containers.RepeatedCompositeFieldContainer[_journal_pb2.FaultInjected]
+    def __init__(self, pid: _Optional[int] = ..., ended: _Optional[_Iterable[_Union[_journal_pb2.AttemptEnded, _Mapping]]] = ..., returned: _Optional[_Iterable[_Union[_journal_pb2.AttemptId, _Mapping]]] = ..., read_errors: _Optional[_Iterable[_Union[ReadError, _Mapping]]] = ..., progress: _Optional[_Iterable[_Union[Progress, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[_journal_pb2.EventSent, _Mapping]]] = ..., faults: _Optional[_Iterable[_Union[_journal_pb2.FaultInjected, _Mapping]]] = ...) -> None: ...

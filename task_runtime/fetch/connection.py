@@ -44,6 +44,7 @@ class Exchange:
             f"POST {shuffle_admin.dag_path(task.container.app_id, dag)} HTTP/1.1\r\n"
             f"Host: {urlsplit(url).netloc}\r\n"
             f"Authorization: {shuffle_admin.authorization(task.container.app_secret)}\r\n"
+            f"From: {task.container.node}\r\n"
             f"Content-Length: {len(body)}\r\n\r\n"
         ).encode() + body
         self._idle: dict[str, socket.socket] = task.registry.get_or_create(

@@ -26,6 +26,13 @@ MEMORY_CHECK_INTERVAL_MS = Key(
     minimum=1,
     maximum=3_600_000,
 )
+NODE_EXPIRY_MS = Key(
+    "yarn.nm.liveness-monitor.expiry-interval-ms",
+    10_000,
+    "A node that sends no heartbeat for this long is lost. It sends ten in that time.",
+    minimum=100,
+    maximum=2**31 - 1,
+)
 RESOURCE_CACHE_MB = Key(
     "yarn.nodemanager.localizer.cache.target-size-mb",
     1024,

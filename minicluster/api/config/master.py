@@ -70,6 +70,21 @@ STUCK_INTERVAL_MS = Key(
     -1,
     "An attempt fails, with its stack, after this long without progress. -1: never.",
 )
+TASK_TIMEOUT_MS = Key(
+    "tez.task.timeout-ms",
+    10_000,
+    "A container that is stopped by a signal for this long is killed, and its attempt fails. "
+    "0: never.",
+    minimum=0,
+    maximum=2**31 - 1,
+)
+MASTER_EXPIRY_MS = Key(
+    "yarn.am.liveness-monitor.expiry-interval-ms",
+    10_000,
+    "The same for a master, which is then replaced.",
+    minimum=0,
+    maximum=2**31 - 1,
+)
 SPECULATION = Key("tez.am.speculation.enabled", False, "Run a second attempt of a slow task.")
 SLOW_TASK_DEVIATIONS = Key(
     "tez.am.legacy.speculative.slowtask.threshold",

@@ -52,7 +52,6 @@ def busy_cluster(tmp_path):
         ("keeper", signal.SIGKILL),
         ("supervisor", signal.SIGKILL),
         ("supervisor", signal.SIGTERM),
-        ("resource_manager", signal.SIGKILL),
     ],
 )
 def test_nothing_but_history_survives_a_signal(home, tmp_path, victim, number):
@@ -161,11 +160,11 @@ def test_a_cluster_that_cannot_start_says_why(home, tmp_path, monkeypatch):
 
 
 def test_a_foreground_cluster_that_dies_says_why(home):
-    def kill_resource_manager(address):
-        os.kill(control.command(address, "processes")["resource_manager"], signal.SIGKILL)
+    def kill_supervisor(address):
+        os.kill(address.pid, signal.SIGKILL)
 
-    with pytest.raises(ClusterUnreachable, match="resource manager was killed by SIGKILL"):
-        control.run_cluster(nodes=1, on_ready=kill_resource_manager)
+    with pytest.raises(ClusterUnreachable, match="supervisor was killed by SIGKILL"):
+        control.run_cluster(nodes=1, on_ready=kill_supervisor)
 
 
 def test_a_state_directory_that_cannot_be_written_is_named(home):
