@@ -68,14 +68,23 @@ class _FolderSink(Sink):
 
 
 class TextSink(_FolderSink):
-    """A line of UTF-8 per record: its columns joined with TAB, leaving out any that is None."""
+    """A line of UTF-8 per record: its columns joined with TAB, leaving out any that is None.
+
+    A task with no records writes an empty part, unless `empty_parts` is false.
+    """
 
     _writer = f"{_WRITERS}.text_sink:TextOutput"
 
     def __init__(
-        self, path: PathArgument, overwrite: bool = False, *, compression: str | None = None
+        self,
+        path: PathArgument,
+        overwrite: bool = False,
+        *,
+        compression: str | None = None,
+        empty_parts: bool = True,
     ) -> None:
-        super().__init__(path, overwrite, _compression_name(compression, EXTENSIONS))
+        codec = _compression_name(compression, EXTENSIONS)
+        super().__init__(path, overwrite, codec, checked_flag("empty_parts", empty_parts))
 
 
 class ParquetSink(_FolderSink):

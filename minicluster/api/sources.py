@@ -114,20 +114,23 @@ class _FileSource(Source):
 
 
 class TextSource(_FileSource):
-    """Lines without their ends, as `str` or as batches with the one column `line`."""
+    """Lines without their ends, as `str` or as batches with the one column `line`.
+
+    With `encoding=None` they are `bytes`, as they are in the file.
+    """
 
     preload = (f"{_READERS}.text_source",)
 
     def __init__(
-        self, path: PathArgument | Iterable[PathArgument], *, encoding: str = "utf-8"
+        self, path: PathArgument | Iterable[PathArgument], *, encoding: str | None = "utf-8"
     ) -> None:
         super().__init__(path)
-        self.encoding = _codec_name(encoding)
+        self.encoding = None if encoding is None else _codec_name(encoding)
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
         return (
             Deferred(f"{_READERS}.text_source:TextInput", self.encoding),
-            Deferred(f"{_INITIALIZERS}:LineSplitter", paths, self.encoding),
+            Deferred(f"{_INITIALIZERS}:LineSplitter", paths, self.encoding or "utf-8"),
         )
 
 

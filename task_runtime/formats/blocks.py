@@ -34,15 +34,15 @@ class Block(NamedTuple):
     def error(self, position: int, problem: str) -> FatalError:
         """Counts lines from the start of the file, which only an error is worth."""
         path = self.split.path
-        line = 1 + _count_lines(self.data[:position])
+        line = 1 + count_lines(self.data[:position])
         if self.split.start:
             before = read_blocks(
                 self.split._replace(start=0, end=self.split.start), self.encoding, _RECOUNT_BYTES
             )
-            line += sum(_count_lines(block.data) for block in before)
+            line += sum(count_lines(block.data) for block in before)
         if self.offset:
             for block in read_blocks(self.split, self.encoding, _RECOUNT_BYTES):
-                line += _count_lines(block.data[: self.offset - block.offset])
+                line += count_lines(block.data[: self.offset - block.offset])
                 if block.offset + len(block.data) >= self.offset:
                     break
         return FatalError(f"{path}, line {line}: {problem}.")
@@ -103,5 +103,6 @@ def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         yield decoded.encode(errors="surrogatepass")
 
 
-def _count_lines(data: bytes) -> int:
-    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+def count_lines(data: bytes) -> int:
+    returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
+    return data.count(b"\n") + returns

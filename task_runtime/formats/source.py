@@ -14,7 +14,7 @@ from minicluster.api.ports import Input, SourceContext
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_RECORDS = "INPUT_RECORDS_PROCESSED"
+RECORDS = "INPUT_RECORDS_PROCESSED"
 # Python objects are made in runs small enough to stay in the processor's cache.
 _ROW_RUN = 2048
 ROW_RUN_BYTES = 128 * 1024
@@ -53,7 +53,7 @@ class SourceInput(Input):
 
     def close(self) -> None:
         if unread := operator.length_hint(self._current_run):
-            self._ctx.counters.add(_RECORDS, -unread)
+            self._ctx.counters.add(RECORDS, -unread)
         if self._reading:
             self._reading.close()
 
@@ -88,7 +88,7 @@ class SourceInput(Input):
     def _counted_rows(self) -> Generator[Iterator[Any], None, None]:
         for rows in self._read_rows():
             self._ctx.task.keep_alive()
-            self._ctx.counters.add(_RECORDS, len(rows))
+            self._ctx.counters.add(RECORDS, len(rows))
             self._current_run = iter(rows)
             yield self._current_run
 
@@ -96,5 +96,5 @@ class SourceInput(Input):
         for batch in self._read_batches():
             self._ctx.task.keep_alive()
             if batch.num_rows:
-                self._ctx.counters.add(_RECORDS, batch.num_rows)
+                self._ctx.counters.add(RECORDS, batch.num_rows)
                 yield batch

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from minicluster.api.ports import OutputReport
 from minicluster.fs.outputs import Destination
 from task_runtime.formats.part import LineOutput
 
@@ -26,8 +27,13 @@ def _line(values: Iterable[Any]) -> str:
 
 
 class TextOutput(LineOutput):
-    def __init__(self, destination: Destination, compression: str | None) -> None:
+    def __init__(self, destination: Destination, compression: str | None, empty_part: bool) -> None:
         super().__init__(destination, "", compression)
+        self._empty_part = empty_part
+
+    def close(self) -> OutputReport:
+        report = super().close()
+        return report if report.records or self._empty_part else OutputReport()
 
     def write(self, key: Any, value: Any = None) -> None:
         lines = self._lines

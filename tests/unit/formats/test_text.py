@@ -170,3 +170,20 @@ def test_nanoseconds_are_written_only_where_there_are_some(tmp_path, staging):
     SinkRun(TextSink(tmp_path / "out"), staging).task(lambda out: out.write_batch(times)).commit()
     seconds = [line[17:] for line in (tmp_path / "out/part-00000").read_text().splitlines()]
     assert seconds == ["00", "00.000001", "00.000001001"]
+
+
+def test_with_no_encoding_lines_are_the_bytes_of_the_file(tmp_path):
+    content = b"caf\xe9\r\n\n\xff\x00\x85\x0c\rlast"
+    (tmp_path / "in").write_bytes(content)
+    run = SourceRun(TextSource(tmp_path / "in", encoding=None), conf=sizes(4))
+    assert run.rows() == lines_by_batches(run) == [b"caf\xe9", b"", b"\xff\x00\x85\x0c", b"last"]
+    run.counted.clear()
+    port = run.open()
+    assert b"".join(block for split in port.splits for block in port.blocks(split)) == content
+    assert list(run.counted.values()) == [4]
+
+
+def test_empty_parts_can_be_left_out(tmp_path):
+    run = SinkRun(TextSink(tmp_path / "out", empty_parts=False), str(tmp_path))
+    run.task(lambda out: None).task(lambda out: out.write("")).commit()
+    assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "part-00001"]
