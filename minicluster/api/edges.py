@@ -5,14 +5,14 @@ These only describe. The inputs and outputs that do the work are in `task_runtim
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from minicluster.api.errors import InvalidDAG
 from minicluster.api.keys import encode_key
 from minicluster.api.loading import Deferred
-from minicluster.api.managers import EdgeManager, Movement
+from minicluster.api.managers import EdgeManager, Movement, VertexManager
 from minicluster.api.ports import Input, Output
 
 PERSISTENCES = ("PERSISTED", "EPHEMERAL", "PERSISTED_RELIABLE")
@@ -93,6 +93,12 @@ class EdgeKind:
     def manager(self) -> Deferred | EdgeManager:
         return Deferred(f"am.plugins.edges:{self._manager_name}")
 
+    def vertex_manager(
+        self, vertex: str, inputs: Mapping[str, EdgeKind]
+    ) -> Deferred | VertexManager | None:
+        """The manager that this kind needs at its destination, given all edges into that."""
+        return None
+
 
 class Broadcast(EdgeKind):
     """Every destination task reads all that every source task wrote."""
@@ -157,6 +163,11 @@ class ScatterGather(EdgeKind):
             return len(partitioner.bounds) + 1
         return None
 
+    @property
+    def _samples_bounds(self) -> bool:
+        partitioner = self._shuffle.partitioner
+        return isinstance(partitioner, RangePartitioner) and partitioner.bounds is None
+
 
 class CustomEdge(ScatterGather):
     """An edge routed by `manager`. It takes ScatterGather's options, or your own ports."""
@@ -178,8 +189,7 @@ class CustomEdge(ScatterGather):
             _check_instance("input", input, Input)
         if output is not None:
             _check_instance("output", output, Output)
-        partitioner = self._shuffle.partitioner
-        if isinstance(partitioner, RangePartitioner) and partitioner.bounds is None:
+        if self._samples_bounds:
             raise InvalidDAG(
                 "A CustomEdge cannot sample range bounds, since a task may not hear from every "
                 "producer. Give RangePartitioner its bounds."

@@ -16,7 +16,7 @@ from task_runtime.edges.note import Note, parse_note
 from task_runtime.fetch import Block, Fetcher, KeyRange, Segment
 from task_runtime.records import blocks
 from task_runtime.records.columns import to_values
-from task_runtime.records.joining import common_layout, conform
+from task_runtime.records.joining import common_layout, conform, keys_clash
 from task_runtime.records.layout import Layout, Records, parse_layout
 from task_runtime.records.pickling import load_definitions
 from task_runtime.records.presenting import as_batch, small_pieces, values_of
@@ -53,13 +53,14 @@ class _EdgeInput(Input):
         fetcher = self._begin()
         batches = list(self._batches(fetcher))
         if not batches:
-            if (layout := self._common_layout(fetcher)) is None:
+            if not (layouts := self._layouts(fetcher)):
                 return pa.table({})
+            layout = common_layout(layouts)
             empty = Records(layout, [pa.nulls(0, kind) for kind in layout.types])
             batches = [as_batch(empty, f"Input {self._ctx.name!r}")]
         if all(batch.schema == batches[0].schema for batch in batches):
             return pa.Table.from_batches(batches)
-        # The lists and dicts in dict rows get their types batch by batch.
+        # Keys' names may differ, and the lists and dicts in dict rows get types batch by batch.
         tables = [pa.Table.from_batches([batch]) for batch in batches]
         return pa.concat_tables(tables, promote_options="default")
 
@@ -82,21 +83,26 @@ class _EdgeInput(Input):
         raise NotImplementedError
 
     def _batches(self, fetcher: Fetcher) -> Iterator[pa.RecordBatch]:
-        """All have one schema, so the first waits until every producer has told its own."""
-        layout = None
+        """They share one schema, so the first waits until every producer has told its own."""
+        layouts = None
         for records in self._records(fetcher):
-            layout = common_layout([layout or self._common_layout(fetcher), records.layout])  # type: ignore[list-item]
+            if layouts is None:
+                layouts = self._layouts(fetcher)
+                clash = keys_clash(layouts) or any(n.keys_clash for n in self._notes.values())
             self._count(records)
-            yield as_batch(conform(records, layout), f"Input {self._ctx.name!r}")
+            # Where order does not make one column of the keys, each keeps its own name.
+            if self._shuffle.ordered or not clash:
+                layouts = [common_layout([*layouts, records.layout])]
+                records = conform(records, layouts[0])
+            yield as_batch(records, f"Input {self._ctx.name!r}")
 
     def _count(self, records: Records) -> None:
         self._ctx.counters.add(self._RECORDS_COUNTER, records.rows)
 
-    def _common_layout(self, fetcher: Fetcher) -> Layout | None:
+    def _layouts(self, fetcher: Fetcher) -> list[Layout]:
         notes = [self._note(data) for data in dict.fromkeys(fetcher.notes().values())]
         telling = [note for note in notes if note.has_records] or notes
-        layouts = [parse_layout(note.layout) for note in telling if note.layout]
-        return common_layout(layouts) if layouts else None
+        return [parse_layout(note.layout) for note in telling if note.layout]
 
     def _note(self, data: bytes) -> Note:
         if (note := self._notes.get(data)) is None:

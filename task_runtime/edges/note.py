@@ -16,6 +16,7 @@ _COMPRESS_FROM_BYTES = 1024
 class Note(NamedTuple):
     layout: bytes = b""  # Common to all its records; with none, that of an empty batch, if any.
     has_records: bool = False
+    keys_clash: bool = False
     block_bytes: int = 0
     classes: tuple[bytes, ...] = ()  # Those that its pickles refer to.
     # With sampled bounds, the file's partitions are sorted runs: this many.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from minicluster.api.edges import Shuffle
@@ -13,11 +14,11 @@ from task_runtime.edges.buffers import Buffer, SampledBuffer, SortedBuffer, Unso
 from task_runtime.edges.columns import edge_layout
 from task_runtime.fetch import publish
 from task_runtime.records.columns import is_plain
-from task_runtime.records.joining import common_layout, join
+from task_runtime.records.joining import common_layout, join, keys_clash
 from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records
 from task_runtime.records.pickling import RecordPickler
 from task_runtime.records.reading import ROWS_AT_ONCE
-from task_runtime.records.writing import BatchingOutput
+from task_runtime.records.writing import BatchingOutput, Row, rows_batch
 from task_runtime.sort.budget import Budget
 from task_runtime.sort.combining import Combiner
 from task_runtime.sort.digits import check_keys
@@ -39,6 +40,7 @@ class EdgeOutput(BatchingOutput):
         self._pending_weight = 0
         self._layout: Layout | None = None  # Common to all that went into the buffer.
         self._empty_layout: Layout | None = None
+        self._keys_clash = False
 
     def open(self, ctx: EdgeOutputContext) -> None:
         self._ctx = ctx
@@ -90,6 +92,7 @@ class EdgeOutput(BatchingOutput):
         note = self._buffer.note()._replace(
             layout=layout.descriptor if layout else b"",
             has_records=self._layout is not None,
+            keys_clash=self._keys_clash,
             classes=tuple(self._pickler.definitions) if self._pickler else (),
         )
         report = publish(self._ctx, file, note.to_bytes())
@@ -105,6 +108,23 @@ class EdgeOutput(BatchingOutput):
         if self._buffer is not None:
             self._buffer.close()
 
+    def _accept_rows(self, rows: list[Row]) -> None:
+        """Rows with optional columns would otherwise make a batch each."""
+        shapes: dict[tuple[str, ...], list[int]] = {}
+        for number, (names, _) in enumerate(rows):
+            shapes.setdefault(names, []).append(number)
+        if len(shapes) > 1:
+            parts = []
+            for numbers in shapes.values():
+                batch = rows_batch([rows[number] for number in numbers])
+                layout = edge_layout(batch.schema, False, self._shuffle, self._ctx.name)
+                parts.append(Records(layout, batch.columns))
+            if not keys_clash(part.layout for part in parts):
+                as_written = np.argsort(np.concatenate(list(shapes.values())))
+                self._gather(join(parts).take(as_written), True)
+                return
+        super()._accept_rows(rows)
+
     def _new_pickler(self) -> RecordPickler:
         return RecordPickler(share_classes=True)
 
@@ -119,6 +139,12 @@ class EdgeOutput(BatchingOutput):
         self._ctx.counters.add("OUTPUT_BYTES", size)
         if self._buffer is None:
             return
+        if self._combiner:
+            records = self._combiner.prepare(records)
+        elif self._pending and not self._shuffle.ordered:
+            layouts = self._pending[0].layout, self._pending[-1].layout, records.layout
+            if keys_clash(layouts):
+                self._drain(last=False)
         overhead = _COLUMN_OBJECT_BYTES * len(records.columns)
         weight = size + ROW_OVERHEAD_BYTES * records.rows
         whole = weight <= self._piece_weight
@@ -150,9 +176,10 @@ class EdgeOutput(BatchingOutput):
         combined = self._combiner(records)
         self._ctx.counters.add("COMBINE_INPUT_RECORDS", records.rows)
         self._ctx.counters.add("COMBINE_OUTPUT_RECORDS", combined.rows)
-        if self._layout is not None:
-            self._note_layout(combined)
+        self._note_layout(combined)
         return combined
 
     def _note_layout(self, records: Records) -> None:
-        self._layout = common_layout([self._layout or records.layout, records.layout])
+        layouts = self._layout or records.layout, records.layout
+        self._keys_clash |= keys_clash(layouts)
+        self._layout = common_layout(layouts)

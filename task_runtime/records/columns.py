@@ -12,13 +12,12 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 
 from task_runtime.records import arrays
 from task_runtime.records.arrays import Vector
-from task_runtime.records.pickling import Pickled
+from task_runtime.records.pickling import Pickled, RecordPickler
 
 PICKLED = pa.struct([("minicluster.pickle", pa.large_binary())])
 # Instances of exactly these cannot change, and plain pickle can write them.
@@ -49,12 +48,13 @@ def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
 
 
 def pickled_column(values: Sequence[Any]) -> pa.Array:
+    snapshot = RecordPickler().snapshot
     pickles = [
         value
         if (kind := type(value)) is Pickled
         else pickle.dumps(value, 5)
         if kind in SCALARS
-        else cloudpickle.dumps(value, 5)
+        else snapshot(value)
         for value in values
     ]
     return pa.StructArray.from_arrays([arrays.from_bytes(pickles)], fields=list(PICKLED))
@@ -79,8 +79,6 @@ def to_values(column: pa.Array) -> list[Any]:
     values: list[Any]
     if kind.id in arrays.NUMBER_DTYPES and not column.null_count:
         values = arrays.fixed_values(column).tolist()
-    elif kind.id in arrays.OFFSET_DTYPES:
-        values = column.to_numpy(zero_copy_only=False).tolist()
     elif is_pickled(kind):
         values = list(map(pickle.loads, to_values(column.field(0))))
     elif is_tuple(kind):

@@ -32,6 +32,11 @@ def common_layout(layouts: Iterable[Layout]) -> Layout:
     return reduce(_common, dict.fromkeys(layouts))
 
 
+def keys_clash(layouts: Iterable[Layout]) -> bool:
+    """Whether joining these would put one named column under another's name."""
+    return len({layout.key_names for layout in layouts if not layout.pairs}) > 1
+
+
 def conform(records: Records, layout: Layout) -> Records:
     """`layout` is common to that of `records` and others."""
     own = records.layout

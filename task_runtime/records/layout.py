@@ -34,6 +34,7 @@ class Layout:
         self.pairs = pairs
         self.names: list[str] = schema.names
         self.values = tuple(i for i in range(len(self.names)) if i not in keys)
+        self.key_names = tuple(self.names[i] for i in keys)
         self.value_names = tuple(self.names[i] for i in self.values)
         self.types = [_stored_type(kind) for kind in schema.types]
         self.recoded = self.types != schema.types

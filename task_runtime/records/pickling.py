@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import weakref
 from collections.abc import Iterable
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -56,13 +56,14 @@ class RecordPickler(cloudpickle.Pickler):  # type: ignore[misc]
             ) from error
         finally:
             self._parts.clear()
-            self.clear_memo()
+            self.memo: dict[
+                int, Any
+            ] = {}  # `clear_memo` would stay as slow as the largest object has made it.
 
     def reducer_override(self, obj: Any) -> Any:
-        if obj is shared_class:
-            return NotImplemented
         if not isinstance(obj, type):
-            return super().reducer_override(obj)
+            is_users_function = type(obj) is FunctionType and obj is not shared_class
+            return super().reducer_override(obj) if is_users_function else NotImplemented
         if obj in self._reductions:
             return self._reductions[obj]
         reduction = super().reducer_override(obj)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +15,8 @@ from task_runtime.records.columns import SCALARS, to_column
 from task_runtime.records.pickling import Pickled, RecordPickler
 
 PAIR_COLUMNS = ("key", "value")
+
+Row = tuple[tuple[str, ...], list[Any]]  # Names and cells.
 
 # Waiting rows are weighed in units of 256 bytes. A small row counts as one.
 _UNIT_BITS = 8
@@ -30,7 +34,7 @@ class BatchingOutput(Output):
     def __init__(self) -> None:
         self._keys: list[Any] = []
         self._values: list[Any] = []
-        self._rows: list[list[Any]] = []
+        self._rows: list[Row] = []
         self._row_names: tuple[str, ...] = ()
         self._room = _WAITING_UNITS
         self._pickler: RecordPickler | None = None
@@ -70,13 +74,15 @@ class BatchingOutput(Output):
         if type(row) is not dict and not isinstance(row, Mapping):
             raise TypeError(f"write_row takes a dict, not {type(row).__name__}.")
         names = tuple(row)
-        if names != self._row_names or self._keys or not names:
+        if self._keys:
+            self.flush()
+        if names != self._row_names or not names:
             if not names or not all(isinstance(name, str) for name in names):
                 raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
-            self.flush()
             self._row_names = names
         snapshot = self._snapshot
-        self._rows.append([v if type(v) is int else snapshot(v) for v in row.values()])
+        cells = [v if type(v) is int else snapshot(v) for v in row.values()]
+        self._rows.append((self._row_names, cells))
         self._room -= 1 + (len(names) >> 2)
         if self._room <= 0:
             self.flush()
@@ -100,12 +106,15 @@ class BatchingOutput(Output):
         self._room = _WAITING_UNITS
         if self._rows:
             rows, self._rows = self._rows, []
-            columns = [to_column(cells) for cells in zip(*rows, strict=True)]
-            self.accept(pa.RecordBatch.from_arrays(columns, self._row_names), False)
+            self._accept_rows(rows)
         if self._keys:
             columns = [to_column(self._keys), to_column(self._values)]
             self._keys, self._values = [], []
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
+
+    def _accept_rows(self, rows: list[Row]) -> None:
+        for _, alike in groupby(rows, itemgetter(0)):
+            self.accept(rows_batch(list(alike)), False)
 
     def _new_pickler(self) -> RecordPickler:
         return RecordPickler()
@@ -145,6 +154,12 @@ class BatchingOutput(Output):
             elif kind not in _FIXED_SIZE and not (kind is tuple and self._weigh_tuple(item)):
                 return False
         return True
+
+
+def rows_batch(rows: list[Row]) -> pa.RecordBatch:
+    """The rows all have the same names."""
+    columns = [to_column(cells) for cells in zip(*map(itemgetter(1), rows), strict=True)]
+    return pa.RecordBatch.from_arrays(columns, rows[0][0])
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:

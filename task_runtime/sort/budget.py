@@ -26,7 +26,7 @@ class Budget(NamedTuple):
         window = max(1, min(memory // 16, buffer // 4, 16 * _MIB))
         return cls(
             held=min(memory * 2 // 5, buffer),
-            run=max(1, min(memory // 4, buffer)),
+            run=max(1, min(memory // 5, buffer)),
             window=window,
             heads=memory // 4,
             block=max(1, min(window // 4, max(memory // 512, 4096), _MIB)),

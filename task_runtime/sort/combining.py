@@ -47,6 +47,15 @@ class Combiner:
         self._snapshot = snapshot
         self._tick = tick
 
+    def prepare(self, records: Records) -> Records:
+        """Booleans to be summed become integers first, so that they join with earlier sums."""
+        layout = records.layout
+        flags = [i for i in layout.values if pa.types.is_boolean(layout.types[i])]
+        if not flags or self._shuffle.combiner != "sum":
+            return records
+        cast = [c.cast(pa.int64()) if i in flags else c for i, c in enumerate(records.columns)]
+        return Records(layout.retyped([column.type for column in cast]), cast)
+
     def __call__(self, records: Records) -> Records:
         if SHAPE in records.layout.value_names:
             return records
@@ -82,9 +91,7 @@ class Combiner:
             return column.slice(0, len(firsts))
         if name == "sum" and kind.id in arrays.OFFSET_DTYPES:
             raise TypeError(f"it holds {kind}, not numbers")
-        if name == "sum" and pa.types.is_boolean(kind):
-            column = column.cast(pa.int64())
-        if column.type.id in arrays.NUMBER_DTYPES:
+        if kind.id in arrays.NUMBER_DTYPES:
             return _fold_numbers(name, column, groups, len(firsts))
         return self._fold_objects(name, column, groups)
 

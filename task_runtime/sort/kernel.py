@@ -23,6 +23,8 @@ _TEXT_MASKS = np.array([~(2**64 - 1 >> 8 * min(n, 7)) % 2**64 for n in range(9)]
 # Arrow ranks the strings that are still tied after this many digits, or are this few.
 _MOST_DIGITS = 12
 _FEW_ROWS = 256
+_PROBED_ROWS = 1024
+_LONG_BYTES = 20
 _EVERY_ROW = slice(None)
 
 Positions = Vector | slice
@@ -51,7 +53,10 @@ class Sorter:
         if valid is not None:
             self.by_digits(valid, descending)
         if column.type.id in arrays.OFFSET_DTYPES:
-            self._by_text(column, valid, descending)
+            if valid is None and _has_few_long_values(column):
+                self.by_digits(_ranks_by_dictionary(column), descending)
+            else:
+                self._by_text(column, valid, descending)
         else:
             for digits in number_digits(column):
                 self.by_digits(digits if valid is None else digits * valid, descending)
@@ -169,6 +174,25 @@ class Sorter:
 
 def _select(at: Positions, keep: Vector) -> Vector:
     return np.flatnonzero(keep) if isinstance(at, slice) else at[keep]
+
+
+def _has_few_long_values(column: pa.Array) -> bool:
+    """Equal strings stay tied to their last digit, so it is quicker to sort each only once."""
+    rows = len(column)
+    if rows < 16 * _PROBED_ROWS or column.nbytes < rows * _LONG_BYTES:
+        return False
+    (probe,) = arrays.take([column], np.arange(_PROBED_ROWS) * (rows // _PROBED_ROWS))
+    return len(probe.unique()) < _PROBED_ROWS * 0.9
+
+
+def _ranks_by_dictionary(column: pa.Array) -> Vector:
+    encoded = column.dictionary_encode()
+    count = len(encoded.dictionary)
+    sorter = Sorter(count)
+    sorter.by(encoded.dictionary)
+    ranks = np.zeros(count, np.uint64)
+    ranks[_EVERY_ROW if sorter.order is None else sorter.order] = np.arange(count)
+    return ranks[arrays.fixed_values(encoded.indices)]
 
 
 def _common_prefix(column: pa.Array) -> int:

@@ -172,6 +172,7 @@ SHAPES = {
     "common prefix": lambda r: words(r, list("aé"), range(12), "https://example.org/path/"),
     "long ties": lambda r: [w + "x" * 200 + w[::-1] + str(len(w)) for w in words(r, ["a"], [1, 2])],
     "late differences": lambda r: [*words(r, list("ab"), [3], "b" * 150), "a"],
+    "few long values": lambda r: words(r, list("ab"), range(6), "x" * 30) * 6,
     "text and none": lambda r: [word or None for word in words(r, list("ab"), range(10))],
     "tuples": lambda r: [(i % 5, word) for i, word in enumerate(words(r, list("abc"), range(9)))],
 }
