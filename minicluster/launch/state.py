@@ -17,6 +17,7 @@ from minicluster.launch.layout import Run, StateDir, home
 __all__ = [
     "ApplicationRecord",
     "ClusterAddress",
+    "application_at",
     "find_application",
     "find_cluster",
     "home",
@@ -72,18 +73,17 @@ def find_cluster(name: str = "default") -> ClusterAddress:
     )
 
 
-def kept_applications() -> list[ApplicationRecord]:
+def kept_applications(state: StateDir | None = None) -> list[ApplicationRecord]:
     """The applications of all clusters, running or stopped, oldest first."""
-    state = StateDir()
-    records = (_current_record(state, folder) for folder in history.history_dirs(state))
+    records = map(application_at, history.history_dirs(state or StateDir()))
     return [record for record in records if record]
 
 
-def find_application(app_id: str) -> ApplicationRecord:
+def find_application(app_id: str, state: StateDir | None = None) -> ApplicationRecord:
     """Raises Refused if none with this id is kept."""
-    state = StateDir()
+    state = state or StateDir()
     if history.APPLICATION_ID.fullmatch(app_id) and (
-        record := _current_record(state, state.history / app_id)
+        record := application_at(state.history / app_id)
     ):
         return record
     raise Refused(
@@ -92,8 +92,9 @@ def find_application(app_id: str) -> ApplicationRecord:
     )
 
 
-def _current_record(state: StateDir, history_dir: Path) -> ApplicationRecord | None:
-    record = history.read_record(history_dir)
-    if record and not record.finished_at and not history.run_of(state, history_dir.name).is_alive():
+def application_at(history_dir: Path) -> ApplicationRecord | None:
+    """None if the folder has no record, as in local mode."""
+    record, state = history.read_record(history_dir), StateDir(history_dir.parent.parent)
+    if record and not record.finished_at and not history.run_of(state, record.id).is_alive():
         return replace(record, state="KILLED", diagnostics=history.CLUSTER_STOPPED)
     return record
