@@ -7,6 +7,10 @@ Each public name is imported when it is first used.
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
+    from am.plugins.input_ready import ImmediateStartVertexManager, InputReadyVertexManager
+    from am.plugins.shuffle import FairShuffleVertexManager, ShuffleVertexManager
+    from am.plugins.slow_start import RootInputVertexManager
+    from minicluster.api.cartesian import CartesianProduct
     from minicluster.api.config import Config
     from minicluster.api.connectors import (
         CommitContext,
@@ -41,9 +45,29 @@ if TYPE_CHECKING:
         Refused,
         Unschedulable,
     )
-    from minicluster.api.managers import EdgeManager, EdgeShape, VertexManager, VertexManagerContext
-    from minicluster.api.ports import Input, Output, OutputReport, Read
+    from minicluster.api.managers import (
+        EdgeManager,
+        EdgeManagerContext,
+        EdgeShape,
+        InEdge,
+        VertexManager,
+        VertexManagerContext,
+    )
+    from minicluster.api.ports import (
+        EdgeInputContext,
+        EdgeOutputContext,
+        Feed,
+        Input,
+        Output,
+        OutputReport,
+        Read,
+        SinkContext,
+        SourceContext,
+        SourceOutput,
+        TaskInfo,
+    )
     from minicluster.api.processor import Context, Processor
+    from minicluster.api.registry import Registry
     from minicluster.api.sinks import CollectSink, CsvSink, JsonLinesSink, ParquetSink, TextSink
     from minicluster.api.sources import (
         CsvSource,
@@ -63,6 +87,7 @@ __all__ = [
     "DAG",
     "Attempt",
     "Broadcast",
+    "CartesianProduct",
     "Client",
     "ClusterUnreachable",
     "CollectSink",
@@ -77,14 +102,22 @@ __all__ = [
     "DAGHandle",
     "DAGStatus",
     "Edge",
+    "EdgeInputContext",
     "EdgeKind",
     "EdgeManager",
+    "EdgeManagerContext",
+    "EdgeOutputContext",
     "EdgeShape",
+    "FairShuffleVertexManager",
     "FatalError",
+    "Feed",
+    "ImmediateStartVertexManager",
+    "InEdge",
     "InitializerContext",
     "Input",
     "InputInitializer",
     "InputNotFound",
+    "InputReadyVertexManager",
     "InvalidConfig",
     "InvalidDAG",
     "JsonLinesSink",
@@ -103,12 +136,19 @@ __all__ = [
     "RangePartitioner",
     "Read",
     "Refused",
+    "Registry",
     "Result",
+    "RootInputVertexManager",
     "ScatterGather",
+    "ShuffleVertexManager",
     "Sink",
+    "SinkContext",
     "Source",
+    "SourceContext",
+    "SourceOutput",
     "Split",
     "SubmitContext",
+    "TaskInfo",
     "TaskOutput",
     "TextSink",
     "TextSource",
@@ -120,6 +160,7 @@ __all__ = [
 ]
 
 _EXPORTS = {
+    "api.cartesian": "CartesianProduct",
     "api.config": "Config",
     "api.connectors": "CommitContext InitializerContext InputInitializer OutputCommitter Sink "
     "Source Split SubmitContext TaskOutput",
@@ -128,9 +169,12 @@ _EXPORTS = {
     "api.edges": "Broadcast CustomEdge EdgeKind OneToOne RangePartitioner ScatterGather",
     "api.errors": "ClusterUnreachable DAGFailed FatalError InputNotFound InvalidConfig "
     "InvalidDAG MiniClusterError OutputExists Refused Unschedulable",
-    "api.managers": "EdgeManager EdgeShape VertexManager VertexManagerContext",
-    "api.ports": "Input Output OutputReport Read",
+    "api.managers": "EdgeManager EdgeManagerContext EdgeShape InEdge VertexManager "
+    "VertexManagerContext",
+    "api.ports": "EdgeInputContext EdgeOutputContext Feed Input Output OutputReport Read "
+    "SinkContext SourceContext SourceOutput TaskInfo",
     "api.processor": "Context Processor",
+    "api.registry": "Registry",
     "api.sinks": "CollectSink CsvSink JsonLinesSink ParquetSink TextSink",
     "api.sources": "CsvSource JsonLinesSource ListSource ParquetSource TextSource",
     "client.client": "Client",
@@ -138,6 +182,11 @@ _EXPORTS = {
     "client.result": "Result",
     "journal.history": "Attempt DAGStatus",
     "launch.cluster": "MiniCluster",
+}
+_MODULES = {f"minicluster.{module}": names for module, names in _EXPORTS.items()} | {
+    "am.plugins.input_ready": "ImmediateStartVertexManager InputReadyVertexManager",
+    "am.plugins.shuffle": "FairShuffleVertexManager ShuffleVertexManager",
+    "am.plugins.slow_start": "RootInputVertexManager",
 }
 
 
@@ -148,9 +197,9 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # A type checker would take any name for an export.
 
     def __getattr__(name: str) -> object:
-        for module, names in _EXPORTS.items():
+        for module, names in _MODULES.items():
             if name in names.split():
-                value = getattr(__import__(f"minicluster.{module}", fromlist=[name]), name)
+                value = getattr(__import__(module, fromlist=[name]), name)
                 globals()[name] = value
                 return value
         raise AttributeError(f"module 'minicluster' has no attribute {name!r}")

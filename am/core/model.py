@@ -112,7 +112,7 @@ class Edge:
         self.input = next(i for i, p in enumerate(destination.plan.inputs) if index in p.edges)
         self.source_offset = 0  # Where its tasks begin among the sources of a group's input.
         movement = cast("Movement", EdgePlan.Movement.Name(plan.movement))
-        self.totals = InEdge(movement, plan.concurrent, tasks=0)
+        self.totals = InEdge(movement, plan.concurrent, 0, destination.plan.inputs[self.input].name)
         self.routes: list[list[Span]] = []
         # By source task: its output as it goes on the wire, or b"" while there is none.
         self.outputs: list[bytes] = []

@@ -176,7 +176,7 @@ class Scheduler:
             for queue in self._queues.values()
             if not queue.vertex.ancestors & waiting
             and _room(queue.vertex) > 0
-            and not (controlled and _has_unreleased_source(queue.vertex))
+            and not (controlled and has_unreleased_source(queue.vertex))
         ]
 
     def _containers_wanted(self, queue: Queue) -> int:
@@ -304,7 +304,7 @@ def _room(vertex: Vertex) -> int:
     return limit - vertex.placed if limit > 0 else 2**31
 
 
-def _has_unreleased_source(vertex: Vertex) -> bool:
+def has_unreleased_source(vertex: Vertex) -> bool:
     return any(edge.source.released < len(edge.source.tasks) for edge in vertex.in_edges)
 
 

@@ -35,8 +35,8 @@ class OneToOneManager(EdgeManager):
 class FixedReads(EdgeManager):
     """What a vertex manager installs once it has decided which task reads what."""
 
-    def __init__(self, reads: Sequence[Read]) -> None:
+    def __init__(self, reads: Sequence[Sequence[Read]]) -> None:
         self._reads = reads
 
     def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
-        return [self._reads[task]]
+        return self._reads[task]

@@ -6,6 +6,8 @@ from minicluster.api.managers import VertexManager, VertexManagerContext
 
 
 class ImmediateStartVertexManager(VertexManager):
+    """All tasks run at once, and wait for their input as they read it."""
+
     def on_start(self, ctx: VertexManagerContext) -> None:
         ctx.schedule(range(ctx.parallelism))
 

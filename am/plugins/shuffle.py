@@ -2,84 +2,25 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from am.plugins.edges import FixedReads
-from minicluster.api.config import master
-from minicluster.api.errors import InvalidConfig
-from minicluster.api.managers import InEdge, VertexManager, VertexManagerContext
+from am.plugins.slow_start import SlowStart, SlowStartVertexManager
+from minicluster.api.config import Config, master
+from minicluster.api.managers import InEdge, VertexManagerContext
 from minicluster.api.ports import Read
 
 # What a task reads: partitions, and which of how many equal shares of the source tasks.
 _Share = tuple[range, int, int]
 
 
-class SlowStartVertexManager(VertexManager):
-    """Releases more tasks as more producers finish, those with the most input first."""
-
-    def on_start(self, ctx: VertexManagerContext) -> None:
-        conf = ctx.conf
-        # Through text, so that 0.1 means one tenth.
-        self._min = Fraction(str(conf[master.SLOW_START_MIN]))
-        self._max = Fraction(str(conf[master.SLOW_START_MAX]))
-        if self._max < self._min and master.SLOW_START_MAX.name in conf:
-            raise InvalidConfig(
-                f"{master.SLOW_START_MIN.name} must not be above {master.SLOW_START_MAX.name}."
-            )
-        self._max = max(self._min, self._max)
-        self.edges = self._awaited_edges(ctx)
-        self._shares: list[_Share] = []
-        self._unreleased: list[int] | None = None
-        self._advance(ctx)
-
-    def on_source_task_completed(
-        self, ctx: VertexManagerContext, vertex: str, task: int, output_bytes: int
-    ) -> None:
-        if self._unreleased != []:
-            self._advance(ctx)
-
-    def _awaited_edges(self, ctx: VertexManagerContext) -> dict[str, InEdge]:
-        return dict(ctx.edges)
-
-    def _decide_parallelism(self, ctx: VertexManagerContext, done: Fraction) -> bool:
-        """False to be asked again after the next completion."""
-        return True
-
-    def _advance(self, ctx: VertexManagerContext) -> None:
-        fractions = [Fraction(len(e.completed), e.tasks) for e in self.edges.values() if e.tasks]
-        done = min(fractions, default=Fraction(1))
-        if self._unreleased is None:
-            if not self._decide_parallelism(ctx, done):
-                return
-            self._unreleased = list(range(ctx.parallelism))
-        due = self._due(ctx.parallelism, done) - (ctx.parallelism - len(self._unreleased))
-        due = max(due, 0)
-        if due:
-            sizes = self._task_sizes(ctx.parallelism)
-            self._unreleased.sort(key=lambda task: (-sizes[task], task))
-        ctx.schedule(self._unreleased[:due])
-        del self._unreleased[:due]
-
-    def _due(self, tasks: int, done: Fraction) -> int:
-        if done >= self._max:
-            return tasks
-        if done <= self._min:
-            return 0
-        return math.ceil(tasks * (done - self._min) / (self._max - self._min))
-
-    def _task_sizes(self, tasks: int) -> list[int]:
-        reported = [e.partition_bytes for e in self.edges.values() if e.partition_bytes]
-        sizes = [sum(column) for column in zip(*reported, strict=False)]
-        if self._shares:
-            return [sum(sizes[part.start : part.stop]) // of for part, _, of in self._shares]
-        return sizes if len(sizes) == tasks else [0] * tasks
-
-
 class ShuffleVertexManager(SlowStartVertexManager):
-    """Also merges neighbouring partitions into fewer tasks when there is little data."""
+    """Slow start. May also merge neighbouring partitions into fewer tasks if data is small."""
 
-    def _awaited_edges(self, ctx: VertexManagerContext) -> dict[str, InEdge]:
+    _shares: Sequence[_Share] = ()
+
+    def _awaited_edges(self, ctx: VertexManagerContext) -> Mapping[str, InEdge]:
         edges = {name: e for name, e in ctx.edges.items() if e.movement == "SCATTER_GATHER"}
         if not edges:
             raise ValueError(
@@ -91,28 +32,38 @@ class ShuffleVertexManager(SlowStartVertexManager):
     def _resizes(self, ctx: VertexManagerContext) -> bool:
         return ctx.parallelism < 0 or ctx.conf[master.AUTO_PARALLEL]
 
+    def _desired_bytes(self, conf: Config) -> int:
+        return conf[master.DESIRED_TASK_INPUT]
+
+    def _task_sizes(self, tasks: int) -> Sequence[int]:
+        reported = [e.partition_bytes for e in self._edges.values() if e.partition_bytes]
+        sizes = [sum(column) for column in zip(*reported, strict=False)]
+        if self._shares:
+            return [sum(sizes[part.start : part.stop]) // of for part, _, of in self._shares]
+        return sizes if len(sizes) == tasks else [0] * tasks
+
     def _decide_parallelism(self, ctx: VertexManagerContext, done: Fraction) -> bool:
         if ctx.parallelism == 0 or not self._resizes(ctx):
             return True
-        edges = self.edges.values()
+        edges = self._edges.values()
         given = ctx.parallelism > 0
         partitions = ctx.parallelism if given else ctx.conf[master.AUTO_PARTITIONS]
-        if not self._due(partitions, done) or not (given or done):
+        if not self._slow_start.share_due(done) or not (given or done):
             return False
         if any(edge.tasks for edge in edges) and not any(edge.reports for edge in edges):
             ctx.set_parallelism(partitions)
             return True
         reported = sum(edge.output_bytes for edge in edges)
-        if reported < ctx.conf[master.DESIRED_TASK_INPUT] and done < self._max:
+        if reported < self._desired_bytes(ctx.conf) and done < self._slow_start.last:
             return False
         self._shares = self._divide(ctx, partitions)
-        managers = {name: self._routes(edge) for name, edge in self.edges.items()}
+        managers = {name: self._routes(edge) for name, edge in self._edges.items()}
         ctx.set_parallelism(len(self._shares), managers)
         return True
 
     def _divide(self, ctx: VertexManagerContext, partitions: int) -> list[_Share]:
-        expected = sum(_scale(edge.output_bytes, edge) for edge in self.edges.values())
-        wanted = -(-expected // ctx.conf[master.DESIRED_TASK_INPUT])
+        expected = sum(_scale(edge.output_bytes, edge) for edge in self._edges.values())
+        wanted = -(-expected // self._desired_bytes(ctx.conf))
         wanted = min(max(wanted, ctx.conf[master.MIN_TASK_PARALLELISM]), partitions)
         if ctx.parallelism < 0:
             starts = [task * partitions // wanted for task in range(wanted)]
@@ -125,7 +76,7 @@ class ShuffleVertexManager(SlowStartVertexManager):
     def _routes(self, edge: InEdge) -> FixedReads:
         return FixedReads(
             [
-                Read(range(edge.tasks * nth // of, edge.tasks * (nth + 1) // of), partitions)
+                [Read(range(edge.tasks * nth // of, edge.tasks * (nth + 1) // of), partitions)]
                 for partitions, nth, of in self._shares
             ]
         )
@@ -137,11 +88,23 @@ class FairShuffleVertexManager(ShuffleVertexManager):
     def _resizes(self, ctx: VertexManagerContext) -> bool:
         return True
 
+    def _desired_bytes(self, conf: Config) -> int:
+        own = master.FAIR_DESIRED_TASK_INPUT
+        return conf[own] if own.name in conf else super()._desired_bytes(conf)
+
+    def _read_fractions(self, conf: Config) -> SlowStart:
+        first, last = master.FAIR_SLOW_START_MIN, master.FAIR_SLOW_START_MAX
+        return SlowStart(
+            conf,
+            first if first.name in conf else master.SLOW_START_MIN,
+            last if last.name in conf else master.SLOW_START_MAX,
+        )
+
     def _divide(self, ctx: VertexManagerContext, partitions: int) -> list[_Share]:
-        edges = list(self.edges.values())
+        edges = list(self._edges.values())
         if not any(edge.partition_bytes for edge in edges):
             return super()._divide(ctx, partitions)
-        desired = ctx.conf[master.DESIRED_TASK_INPUT]
+        desired = self._desired_bytes(ctx.conf)
         # With several edges, a divided partition would keep equal keys of a join apart.
         may_divide = ctx.conf[master.FAIR_PARALLEL] == "fair_parallelism" and len(edges) == 1
         shares: list[_Share] = []

@@ -30,7 +30,7 @@ class Committers:
             try:
                 if sink.commit is not Commit.FINISHED and (c := load_plugin(sink.plan.committer)):
                     self._open[sink] = c
-            except Exception as error:
+            except BaseException as error:
                 self._failed(sink, journal.INIT_FAILURE, "be loaded", error)
         if run.state != journal.TERMINATING:
             self._set_up([s for s, committer in self._open.items() if _needs_setup(committer)])
@@ -87,6 +87,8 @@ class Committers:
             result = self._open[sink].commit(self._context(sink), outputs)
             del self._open[sink]
             if result is not None:
+                if not isinstance(result, bytes):
+                    raise TypeError(f"commit returns bytes or None, not {type(result).__name__}.")
                 folder = blobs.dag_folder(self._host.staging_dir, self._run.number)
                 finished.result.CopyFrom(blobs.store(result, folder))
         return finished
@@ -107,7 +109,7 @@ class Committers:
                 sink, committer = self._open.popitem()
                 try:
                     committer.abort(self._context(sink))
-                except Exception as error:
+                except BaseException as error:
                     problems.append(_describe(sink, "abort", error))
         return "\n\n".join(problems)
 

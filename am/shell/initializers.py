@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import pickle
 from concurrent.futures import Future
 from functools import partial
@@ -101,7 +102,7 @@ class Initializers:
         pickled = cloudpickle.dumps([split.payload for split in group])
         return journal.TaskSplits(
             splits=blobs.store(pickled, self._blob_folder),
-            description=", ".join(names),
+            description=", ".join(names).encode(errors="backslashreplace").decode(),
             hosts=grouping.nearest_hosts(group),
             size_bytes=sum(split.size_bytes for split in group),
         )
@@ -149,4 +150,6 @@ def _initialize(source: SourcePlan, context: InitializerContext) -> list[Split]:
     for split in splits:
         if not isinstance(split, Split):
             raise TypeError(f"An initializer returns Split objects, not {type(split).__name__}.")
+        if isinstance(split.hosts, str) or operator.index(split.size_bytes) < 0:
+            raise ValueError(f"A Split takes a size from 0 and a tuple of hosts: {split!r:.200}")
     return splits

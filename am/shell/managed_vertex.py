@@ -12,10 +12,9 @@ from am.core.dag import DagRun
 from am.core.model import Vertex
 from am.shell.plugins import load_plugin
 from minicluster.api.config import master
+from minicluster.api.errors import InvalidDAG
 from minicluster.api.loading import load
-from minicluster.api.managers import EdgeManager, VertexManager
-
-MAX_TASKS = 1_000_000
+from minicluster.api.managers import MAX_TASKS, EdgeManager, VertexManager
 
 
 class ManagedVertex:
@@ -47,6 +46,8 @@ class ManagedVertex:
     def set_parallelism(self, n: int, edges: Mapping[str, EdgeManager] | None = None) -> None:
         n = operator.index(n)
         if self.is_final:
+            if n == self.parallelism and not edges:
+                return
             raise RuntimeError("set_parallelism must be called before the first schedule.")
         if not 0 <= n <= MAX_TASKS:
             raise ValueError(f"A vertex has 0 to {MAX_TASKS:,} tasks, not {n:,}.")
@@ -55,16 +56,20 @@ class ManagedVertex:
         self.parallelism = n
         self.is_final = n == 0
         self.edge_managers.update(edges or {})
-        partitioned = any(edge.partitions is not None for edge in self.edges.values())
+        keyed = (e for e in self.edges.values() if e.movement in ("SCATTER_GATHER", "CUSTOM"))
+        partitioned = any(edge.partitions is not None for edge in keyed)
         if not (edges or partitioned):
             self.partition_basis = n
 
     def schedule(self, tasks: Iterable[int]) -> None:
         if self.parallelism < 0:
-            raise RuntimeError(
-                f"Vertex {self.vertex!r} has no parallelism yet. Call set_parallelism first."
+            raise InvalidDAG(
+                f"Nothing has decided how many tasks vertex {self.vertex!r} has. Give it a "
+                "parallelism, or a manager that calls set_parallelism before schedule."
             )
         self.is_final = True
+        if not isinstance(tasks, Iterable):
+            raise TypeError(f"schedule takes a list or range of task indices, not {tasks!r}.")
         self.scheduled += map(self._checked, tasks)
 
     def send_event(self, task: int, event: Any) -> None:
@@ -78,19 +83,19 @@ class ManagedVertex:
         return operator.index(task)
 
     def choose_manager(self) -> VertexManager:
-        chosen: VertexManager = load_plugin(self.model.plan.manager) or load(self._default())()
+        given = load_plugin(self.model.plan.manager)
+        chosen: VertexManager = load(self._default())() if given is None else given
         return chosen
 
     def _default(self) -> str:
+        """Tez's order of choice. With a given parallelism, a concurrent edge is not waited for."""
+        if any(source.initializer.WhichOneof("place") for source in self.model.plan.sources):
+            return "am.plugins.slow_start:RootInputVertexManager"
         undecided = self.parallelism < 0
         awaited = {e.movement for e in self.edges.values() if undecided or not e.concurrent}
-        has_twin = any(edge.movement == "ONE_TO_ONE" for edge in self.edges.values())
-        if has_twin and "CUSTOM" not in awaited:
+        if "ONE_TO_ONE" in awaited and "CUSTOM" not in awaited:
             return "am.plugins.input_ready:InputReadyVertexManager"
-        if any(source.initializer.WhichOneof("place") for source in self.model.plan.sources):
-            if awaited and self.conf[master.ROOT_SLOW_START]:
-                return "am.plugins.shuffle:SlowStartVertexManager"
-        elif "SCATTER_GATHER" in awaited and (undecided or "CUSTOM" not in awaited):
+        if "SCATTER_GATHER" in awaited and (undecided or "CUSTOM" not in awaited):
             fair = self.conf[master.FAIR_PARALLEL] != "none"
             return f"am.plugins.shuffle:{'Fair' * fair}ShuffleVertexManager"
         return "am.plugins.input_ready:ImmediateStartVertexManager"

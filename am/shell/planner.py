@@ -12,9 +12,16 @@ from am.core.model import Attempt, Edge, Vertex
 from am.shell.initializers import Initializers
 from am.shell.managed_vertex import ManagedVertex
 from am.shell.plugins import load_plugin
+from am.shell.stalls import StallWatch
 from minicluster.api.config import master
 from minicluster.api.errors import InvalidDAG
-from minicluster.api.managers import EdgeManager, EdgeShape, VertexManager
+from minicluster.api.managers import (
+    MAX_TASKS,
+    EdgeManager,
+    EdgeManagerContext,
+    EdgeShape,
+    VertexManager,
+)
 from minicluster.api.ports import Read
 from minicluster.api.tracebacks import explain
 from minicluster.rpc import journal_pb2 as journal
@@ -31,6 +38,8 @@ class Planner:
         self._initializers = initializers
         self._deliver_event = deliver_event
         self._managed = [ManagedVertex(run, vertex) for vertex in run.vertices]
+        self._stalls = StallWatch(run, self._managed, initializers)
+        self._edge_managers: dict[Edge, EdgeManager] = {}
         self._unpartitioned = [edge for edge in run.edges if edge.totals.partitions is None]
         # What managers sent to each task. A later attempt gets it again.
         self.task_events: defaultdict[tuple[Vertex, int], list[bytes]] = defaultdict(list)
@@ -48,17 +57,17 @@ class Planner:
                 if run.state != journal.RUNNING:
                     return
                 vertex = managed.model
-                if managed.manager or self._start(managed):
+                if managed.manager is not None or self._start(managed):
                     self._pass_on_news(managed)
                     self._apply_decisions(managed)
             # Last, so that a destination's manager could still choose the number of partitions.
             for edge in [edge for edge in self._unpartitioned if edge.source.released]:
                 vertex = edge.destination
                 self._partition(edge)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             why = f"{explain(error)}\n\nVertex {vertex.name!r} could not be planned."
             run.fail(journal.AM_USERCODE_FAILURE, why, vertex)
-        self._fail_if_stalled()
+        self._stalls.check()
 
     def _start(self, managed: ManagedVertex) -> bool:
         vertex = managed.model
@@ -76,12 +85,11 @@ class Planner:
             managed.parallelism = self._initializers.count_tasks(vertex)
         managed.manager = managed.choose_manager()
         managed.manager.on_start(managed)
-        managed.is_final |= managed.parallelism == 0 and not vertex.in_edges
         return True
 
     def _pass_on_news(self, managed: ManagedVertex) -> None:
         manager, seen = managed.manager, managed.completions_seen
-        assert manager
+        assert manager is not None
         # Events first: a task sends them before it completes.
         if managed.events_seen < len(self.run.events):
             for event in self.run.events[managed.events_seen :]:
@@ -97,8 +105,13 @@ class Planner:
     def _apply_decisions(self, managed: ManagedVertex) -> None:
         vertex = managed.model
         if not vertex.configured:
-            if not managed.is_final:
+            # Until its sources are done, a manager may still give an empty vertex tasks.
+            empty = managed.parallelism == 0 and all(
+                len(edge.completed) == edge.tasks for edge in managed.edges.values()
+            )
+            if not (managed.is_final or empty):
                 return
+            managed.is_final = True
             self._configure(managed)
         if managed.scheduled:
             new = [t for t in managed.scheduled if vertex.tasks[t].state == journal.NEW]
@@ -117,7 +130,7 @@ class Planner:
         for edge in vertex.in_edges:
             if edge.totals.partitions is None:
                 self._partition(edge)
-            manager = managed.edge_managers.get(edge.source.name) or load_plugin(edge.plan.manager)
+            manager = self._edge_manager(edge, managed.edge_managers.get(edge.source.name))
             self.run.route_edge(_route(edge, manager, tasks))
         sources = self._initializers.divide(vertex, tasks)
         self.run.configure_vertex(
@@ -128,40 +141,24 @@ class Planner:
         basis = self._managed[edge.destination.index].partition_basis
         if basis < 0:
             basis = edge.destination.conf[master.AUTO_PARTITIONS]
-        partitions = operator.index(load_plugin(edge.plan.manager).partitions(basis))
-        if partitions < 0:
-            raise ValueError(f"{_name(edge)} asked for {partitions} partitions.")
+        partitions = operator.index(self._edge_manager(edge).partitions(basis))
+        if not 0 <= partitions <= MAX_TASKS:
+            raise ValueError(
+                f"{_name(edge)} can have 0 to {MAX_TASKS:,} partitions, not {partitions:,}."
+            )
         self._unpartitioned.remove(edge)
         # Producers need somewhere to write, even if the destination has no task.
         decision = journal.EdgePartitioned(edge=edge.index, partitions=max(partitions, 1))
         self.run.partition_edge(decision)
 
-    def _fail_if_stalled(self) -> None:
-        run = self.run
-        if run.state != journal.RUNNING or run.scheduler.has_waiting or self._initializers.at_work:
-            return
-        if any(vertex.placed for vertex in run.vertices):
-            return
-        for managed in self._managed:
-            vertex = managed.model
-            if managed.manager and vertex.state != journal.SUCCEEDED:
-                run.fail(journal.AM_USERCODE_FAILURE, _never_scheduled(managed), vertex)
-        for waiter in self._initializers.waiters:
-            if waiter.sender.state != journal.SUCCEEDED:
-                why = (
-                    f"The initializer of source {waiter.source!r} waits for vertex "
-                    f"{waiter.sender.name!r}, which cannot run before {waiter.vertex!r} has tasks."
-                )
-                run.fail(journal.ROOT_INPUT_INIT_FAILURE, why)
-
-
-def _never_scheduled(managed: ManagedVertex) -> str:
-    left = [task.index for task in managed.model.tasks if task.state == journal.NEW]
-    which = f"tasks {left[:10]}{' and more' * (len(left) > 10)}" if left else "any task"
-    return (
-        f"Nothing is left to run, and {type(managed.manager).__name__} has not scheduled {which} "
-        f"of vertex {managed.vertex!r}. A manager must call ctx.schedule for every task."
-    )
+    def _edge_manager(self, edge: Edge, replacement: EdgeManager | None = None) -> EdgeManager:
+        if replacement is None and edge in self._edge_managers:
+            return self._edge_managers[edge]
+        manager = load_plugin(edge.plan.manager) if replacement is None else replacement
+        to = self._managed[edge.destination.index]
+        manager.initialize(EdgeManagerContext(edge.source.name, to.vertex, to.conf, to.edges))
+        self._edge_managers[edge] = manager
+        return manager
 
 
 def _name(edge: Edge) -> str:
@@ -178,7 +175,8 @@ def _route(edge: Edge, manager: EdgeManager, tasks: int) -> journal.EdgeRouted:
     routed = journal.EdgeRouted(edge=edge.index)
     for task in range(tasks):
         route = routed.routes.add()
-        for sources, partitions in manager.reads(task, shape):
+        reads = manager.reads(task, shape)
+        for sources, partitions in [reads] if isinstance(reads, Read) else reads:
             if not (_within(sources, shape.source_tasks) and _within(partitions, shape.partitions)):
                 raise ValueError(
                     f"{_name(edge)} routes {Read(sources, partitions)} to task {task}. "

@@ -69,7 +69,10 @@ class OutputCommitter:
         """Runs before any task that writes to the sink, and again in a recovered master."""
 
     def commit(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> bytes | None:
-        """Publish `outputs`, which are in vertex and task order. The result goes to the client."""
+        """Publish `outputs`, which are in vertex and task order.
+
+        What it returns reaches the client, as `result.collected(name)` by way of `Sink.decode`.
+        """
         raise NotImplementedError
 
     def abort(self, ctx: CommitContext) -> None:
@@ -118,3 +121,11 @@ class Sink:
     def resolve(self, ctx: SubmitContext) -> Sink:
         """Runs in the client at submit. May raise Refused, or return another sink to use."""
         return self
+
+    def gather(self, result: bytes) -> bytes:
+        """Runs in the client as the DAG ends: take in any staged file that `result` names."""
+        return result
+
+    def decode(self, result: bytes) -> Any:
+        """What `Result.collected` makes of the committer's result."""
+        return result

@@ -16,13 +16,12 @@ from minicluster.api.edges import EdgeKind, ScatterGather
 from minicluster.api.errors import InvalidDAG
 from minicluster.api.layout import lay_out
 from minicluster.api.loading import Deferred
-from minicluster.api.managers import VertexManager
+from minicluster.api.managers import MAX_TASKS, VertexManager
 from minicluster.api.processor import Processor
 
 if TYPE_CHECKING:
     from minicluster.api.processor import ProcessorLike
 
-MAX_TASKS = 1_000_000
 _MAX_RESOURCE = 2**31 - 1
 _Connector = TypeVar("_Connector", Source, Sink)
 

@@ -11,12 +11,15 @@ from minicluster.api.errors import InvalidDAG
 
 if TYPE_CHECKING:
     from minicluster.api.dag import DAG, Edge, Vertex
+    from minicluster.api.loading import Deferred
+    from minicluster.api.managers import VertexManager
 
 
 class Layout(NamedTuple):
     # In topological order. None: decided at run time.
     parallelism: dict[Vertex, int | None]
     in_edges: dict[Vertex, list[Edge]]
+    managers: dict[Vertex, VertexManager | Deferred | None]  # None: the master picks one.
 
 
 def lay_out(dag: DAG) -> Layout:
@@ -28,15 +31,20 @@ def lay_out(dag: DAG) -> Layout:
         in_edges[edge.destination].append(edge)
     _check_names(dag)
     parallelism: dict[Vertex, int | None] = {}
+    managers = {}
     for vertex in _in_order(in_edges):
-        parallelism[vertex] = _task_count(vertex, in_edges[vertex], parallelism)
+        edges = in_edges[vertex]
+        managers[vertex] = _manager(vertex, edges)
+        parallelism[vertex] = _task_count(vertex, edges, parallelism)
+        if parallelism[vertex] is None and managers[vertex] is None:
+            _check_decidable(vertex, edges, parallelism)
     for edge in dag.edges:
         if edge.kind.persistence == "PERSISTED_RELIABLE":
             raise InvalidDAG(
                 f"The edge from {edge.source.name!r} to {edge.destination.name!r} is "
                 "PERSISTED_RELIABLE, which Tez does not support either. Use PERSISTED or EPHEMERAL."
             )
-    return Layout(parallelism, in_edges)
+    return Layout(parallelism, in_edges, managers)
 
 
 def _check_names(dag: DAG) -> None:
@@ -70,6 +78,19 @@ def _in_order(in_edges: dict[Vertex, list[Edge]]) -> list[Vertex]:
         ) from None
 
 
+def _manager(vertex: Vertex, edges: list[Edge]) -> VertexManager | Deferred | None:
+    inputs = {edge.input_name: edge.kind for edge in edges}
+    for kind in inputs.values():
+        if (brought := kind.vertex_manager(vertex.name, inputs)) is not None:
+            if vertex.manager is not None or vertex.parallelism is not None:
+                raise InvalidDAG(
+                    f"The {type(kind).__name__} edges into {vertex.name!r} decide its tasks. "
+                    "Leave out the vertex's parallelism and manager."
+                )
+            return brought
+    return vertex.manager
+
+
 def _task_count(vertex: Vertex, edges: list[Edge], known: dict[Vertex, int | None]) -> int | None:
     count = vertex.parallelism
     for edge in edges:
@@ -84,7 +105,6 @@ def _task_count(vertex: Vertex, edges: list[Edge], known: dict[Vertex, int | Non
     if count is None:
         count = next((known[source] for source in paired if known[source] is not None), None)
     if count is None:
-        _check_decidable(vertex, edges, known)
         return None
     for source in paired:
         if known[source] != count:
@@ -99,8 +119,7 @@ def _task_count(vertex: Vertex, edges: list[Edge], known: dict[Vertex, int | Non
 
 def _check_decidable(vertex: Vertex, edges: list[Edge], known: dict[Vertex, int | None]) -> None:
     if not (
-        vertex.manager is not None
-        or any(map(_may_have_splits, vertex.sources.values()))
+        any(map(_may_have_splits, vertex.sources.values()))
         or any(edge.kind.movement == "SCATTER_GATHER" for edge in edges)
         or any(known[member] is None for edge in edges for member in edge.source.members)
     ):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from minicluster.api.ports import Read
 
 Movement = Literal["SCATTER_GATHER", "BROADCAST", "ONE_TO_ONE", "CUSTOM"]
+MAX_TASKS = 1_000_000
 
 
 class EdgeShape(NamedTuple):
@@ -19,8 +20,18 @@ class EdgeShape(NamedTuple):
     destination_tasks: int
 
 
+class EdgeManagerContext(NamedTuple):
+    source: str
+    destination: str
+    conf: Config  # The destination's.
+    edges: Mapping[str, InEdge]  # All edges into the destination, by source vertex.
+
+
 class EdgeManager:
     """Says which data goes where. It must be pure: the master asks once and keeps the answers."""
+
+    def initialize(self, ctx: EdgeManagerContext) -> None:
+        """Called first. Each member of a group has an edge, and a copy of the manager."""
 
     def partitions(self, destination_tasks: int) -> int:
         """How many partitions each source task writes.
@@ -44,6 +55,7 @@ class InEdge:
     movement: Movement
     concurrent: bool
     tasks: int
+    input: str = ""  # What the processor calls it. The members of a group share one.
     partitions: int | None = None  # Fixed when the first source task is released.
     completed: set[int] = field(default_factory=set)
     reports: int = 0  # How many of those reported their size.
@@ -98,4 +110,4 @@ class VertexManager:
         """Called once for each task of each source vertex."""
 
     def on_event(self, ctx: VertexManagerContext, event: Any) -> None:
-        """Called with what a task gave to `ctx.send_event`."""
+        """Called with what a task gave to `ctx.send_event`. A retry sends it again."""

@@ -106,7 +106,7 @@ class _Compiler:
             resources=task_size(vertex, self._conf),
             env=vertex.env,
             hints=[Hint(nodes=nodes) for nodes in vertex.hints],
-            manager=self._blob(vertex.manager, f"the manager of {who}"),
+            manager=self._blob(self._layout.managers[vertex], f"the manager of {who}"),
         )
         for name, given in vertex.sources.items():
             what = f"source {name!r} of {who}"

@@ -22,7 +22,7 @@ class Delivery(NamedTuple):
     name: str
     owner: str
     sink: Sink
-    decode: Callable[[bytes], list[Any]]
+    decode: Callable[[bytes], Any]
     data: bytes | None
 
 
@@ -81,8 +81,8 @@ class Result:
         """Every attempt of a vertex, by task and then number."""
         return vertex_named(self.vertices, vertex).attempts
 
-    def collected(self, sink: str | Sink | None = None, *, vertex: str | None = None) -> list[Any]:
-        """The pairs written to a CollectSink, in task order.
+    def collected(self, sink: str | Sink | None = None, *, vertex: str | None = None) -> Any:
+        """The pairs written to a CollectSink, in task order, or another sink's committed result.
 
         `sink` is its name, or the sink itself; it may be left out if the DAG has only one.
         `vertex` tells sinks of the same name apart.

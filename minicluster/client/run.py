@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from minicluster.api.connectors import Sink
 from minicluster.api.dag import DAG
 from minicluster.api.sinks import CollectSink
 from minicluster.client.backend import Application
@@ -92,11 +93,11 @@ class Run:
 
     def finish(self, finished: pb.DagFinished, commits: Sequence[pb.CommitFinished]) -> None:
         """Takes the sinks' results out of the staging folder."""
-        committed = {commit.sink: commit.result for commit in commits}
+        committed = {commit.sink: commit.result for commit in commits if commit.HasField("result")}
         deliveries = [
             _delivery(sink, sink.resolved, committed.get(index))
             for index, sink in enumerate(self.compiled.sinks)
-            if isinstance(sink.resolved, CollectSink)
+            if index in committed or isinstance(sink.resolved, CollectSink)
         ]
         self.end(
             Result(
@@ -123,7 +124,7 @@ class Run:
         self.ended.set()
 
 
-def _delivery(sink: BoundSink, collector: CollectSink, result: Blob | None) -> Delivery:
+def _delivery(sink: BoundSink, collector: Sink, result: Blob | None) -> Delivery:
     try:
         data = None if result is None else collector.gather(blobs.fetch(result))
     except FileNotFoundError:

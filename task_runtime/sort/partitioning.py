@@ -35,6 +35,7 @@ class Arranger:
     ) -> None:
         self.partitions = 1 if is_sampled(shuffle) else partitions
         self._partitioner = partitioner = shuffle.partitioner
+        self._keyed = shuffle.keyed
         self._order = order
         self._tick = tick
         self._bounds: list[bytes] | None = None
@@ -53,6 +54,9 @@ class Arranger:
             return self._arrange_by_range(records, self._bounds)
         if self.partitions == 1 and self._partitioner is None:
             return self._order.sorted(records) if self.sorts else records, [0, records.rows]
+        if not self._keyed:  # Any record may go anywhere, so even slices do.
+            count = self.partitions
+            return records, [-(-records.rows * p // count) for p in range(count + 1)]
         numbers = self._partition_numbers(records)
         if not self.sorts and self.partitions <= _FEW_PARTITIONS:
             found = [np.flatnonzero(numbers == p) for p in range(self.partitions)]

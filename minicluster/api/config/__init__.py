@@ -11,12 +11,22 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
-from minicluster.api.config import cluster, formats, master, shuffle, sorting
+from minicluster.api.config import cartesian, cluster, formats, master, shuffle, sorting
 from minicluster.api.config.inert import INERT_TEZ_KEYS
 from minicluster.api.config.key import DEFINED, Key, T
 from minicluster.api.errors import InvalidConfig
 
-__all__ = ["DEFINED", "Config", "Key", "cluster", "formats", "master", "shuffle", "sorting"]
+__all__ = [
+    "DEFINED",
+    "Config",
+    "Key",
+    "cartesian",
+    "cluster",
+    "formats",
+    "master",
+    "shuffle",
+    "sorting",
+]
 
 _OWN_PREFIXES = ("tez.", "yarn.", "minicluster.")
 

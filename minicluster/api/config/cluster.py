@@ -54,6 +54,6 @@ HISTORY_APPLICATIONS = Key(
 HISTORY_MB = Key(
     "minicluster.history.max-mb",
     1024,
-    "Their total size. The application that ended last is kept whatever its size.",
+    "The total size of the kept logs and histories. The last application's stay in any case.",
     minimum=0,
 )

@@ -24,6 +24,7 @@ class Key(Generic[T]):
     minimum: float | None = None
     maximum: float | None = None
     choices: tuple[str, ...] = ()
+    prefix: str = ""  # May stand before a choice, as a package does before a Java class.
 
     def __post_init__(self) -> None:
         if DEFINED.setdefault(self.name, self) is not self:
@@ -40,7 +41,7 @@ class Key(Generic[T]):
     def parse(self, given: object) -> T:
         """The typed value of `given`, which may be typed already or be text."""
         try:
-            return cast("T", self._convert(str(given).strip()))
+            return cast("T", self._convert(str(given).strip().removeprefix(self.prefix)))
         except (KeyError, ValueError):
             raise InvalidConfig(f"{self.name} must be {self.allowed}, not {given!r}.") from None
 

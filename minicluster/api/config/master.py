@@ -17,10 +17,10 @@ SESSION_TIMEOUT_S = Key(
     300,
     "A session with no DAG for this long ends. Negative: never.",
 )
-MASTER_MEMORY_MB = Key("tez.am.resource.memory.mb", 512, "The master's container.", minimum=1)
+MASTER_MEMORY_MB = Key("tez.am.resource.memory.mb", 512, "Memory of the master.", minimum=1)
 MASTER_ATTEMPTS = Key("tez.am.max.app.attempts", 2, "Launches of the master.", minimum=1)
-TASK_MEMORY_MB = Key("tez.task.resource.memory.mb", 1024, "A task's container.", minimum=1)
-TASK_VCORES = Key("tez.task.resource.cpu.vcores", 1, "A task's vcores.", minimum=1)
+TASK_MEMORY_MB = Key("tez.task.resource.memory.mb", 1024, "Memory of a task.", minimum=1)
+TASK_VCORES = Key("tez.task.resource.cpu.vcores", 1, "Vcores of a task.", minimum=1)
 CONTAINER_LAUNCH = Key(
     "minicluster.container.launch",
     "fork",
@@ -47,23 +47,26 @@ TOLERATED_FAILURES = Key(
 MAX_OUTPUT_FAILURES = Key(
     "tez.task.max.allowed.output.failures",
     10,
-    "An output is given up when this many consumers cannot reach it,",
+    "A producer runs again when this many consumers cannot reach its output.",
     minimum=1,
 )
 MAX_OUTPUT_FAILURE_FRACTION = Key(
     "tez.task.max.allowed.output.failures.fraction",
     0.1,
-    "or this share of the running consumers,",
+    "A producer runs again when this share of the running consumers cannot reach its output.",
     minimum=0,
 )
 MAX_BLAMING_HOST_FRACTION = Key(
     "tez.am.max.allowed.downstream.host.failures.fraction",
     0.2,
-    "or consumers on this share of the nodes,",
+    "A producer runs again when consumers on this share of the nodes cannot reach its output.",
     minimum=0,
 )
 MAX_READ_ERROR_S = Key(
-    "tez.am.max.allowed.time-sec.for-read-error", 5, "or one consumer for this long.", minimum=0
+    "tez.am.max.allowed.time-sec.for-read-error",
+    5,
+    "A producer runs again when one consumer cannot reach its output for this many seconds.",
+    minimum=0,
 )
 STUCK_INTERVAL_MS = Key(
     "tez.task.progress.stuck.interval-ms",
@@ -98,31 +101,41 @@ SINGLE_TASK_TIMEOUT_MS = Key(
     "The only task of a vertex is slow after this many milliseconds. -1: never.",
 )
 SCAN_INTERVAL_MS = Key(
-    "tez.am.soonest.retry.after.no.speculate", 1000, "Milliseconds between looks.", minimum=1
+    "tez.am.soonest.retry.after.no.speculate",
+    1000,
+    "Milliseconds between looks for a slow task.",
+    minimum=1,
 )
 SCAN_PAUSE_MS = Key(
-    "tez.am.soonest.retry.after.speculate", 15000, "The same after a duplicate.", minimum=1
+    "tez.am.soonest.retry.after.speculate",
+    15000,
+    "Milliseconds until the next look for a slow task, once one has been duplicated.",
+    minimum=1,
 )
 BLACKLISTING = Key("tez.am.node-blacklisting.enabled", True, "Stop using a node that fails tasks.")
 MAX_NODE_FAILURES = Key(
     "tez.am.maxtaskfailures.per.node",
     10,
-    "It takes this many failed attempts whose tasks then succeeded on another node.",
+    "A node is blacklisted at this many failed attempts whose tasks then succeeded elsewhere.",
     minimum=1,
 )
 COMMIT_ON_DAG_SUCCESS = Key(
     "tez.am.commit-all-outputs-on-dag-success",
     True,
-    "False commits each sink as soon as its vertices succeed.",
+    "Commit sinks once the whole DAG has succeeded. False: each as soon as its vertices have.",
 )
 MAX_TASK_CONCURRENCY = Key(
-    "tez.am.vertex.max-task-concurrency", -1, "Running attempts of a vertex. -1: no limit."
+    "tez.am.vertex.max-task-concurrency",
+    -1,
+    "The most attempts of a vertex that run at once. -1: no limit.",
 )
 DAG_SCHEDULER = Key(
     "tez.am.dag.scheduler.class",
     "DAGSchedulerNaturalOrder",
-    "The controlled one holds a vertex back until all tasks of its sources have been released.",
+    "The controlled scheduler, the default of local mode, holds a vertex back until all tasks of "
+    "its sources have been released. Tez's full class names work too.",
     choices=("DAGSchedulerNaturalOrder", "DAGSchedulerNaturalOrderControlled"),
+    prefix="org.apache.tez.dag.app.dag.impl.",
 )
 
 CONTAINER_REUSE = Key("tez.am.container.reuse.enabled", True, "Run many attempts per container.")
@@ -138,10 +151,14 @@ LOCALITY_DELAY_MS = Key(
     minimum=0,
 )
 RACK_FALLBACK = Key(
-    "tez.am.container.reuse.rack-fallback.enabled", True, "Then reuse it for its rack's tasks."
+    "tez.am.container.reuse.rack-fallback.enabled",
+    True,
+    "After the locality delay, reuse a container for tasks that prefer another node of its rack.",
 )
 NON_LOCAL_FALLBACK = Key(
-    "tez.am.container.reuse.non-local-fallback.enabled", False, "Then reuse it for any task."
+    "tez.am.container.reuse.non-local-fallback.enabled",
+    False,
+    "After a further locality delay, reuse a container for any task.",
 )
 MAX_BATCH = Key(
     "minicluster.am.task.batch.max",
@@ -152,11 +169,14 @@ MAX_BATCH = Key(
 IDLE_RELEASE_MIN_MS = Key(
     "tez.am.container.idle.release-timeout-min.millis",
     5000,
-    "An idle container is released between this time and the next key's. -1: never.",
+    "The least time for which an idle container is kept. -1: it is never released.",
     minimum=-1,
 )
 IDLE_RELEASE_MAX_MS = Key(
-    "tez.am.container.idle.release-timeout-max.millis", 10000, "See above.", minimum=0
+    "tez.am.container.idle.release-timeout-max.millis",
+    10000,
+    "The most time for which an idle container is kept.",
+    minimum=0,
 )
 MIN_HELD_CONTAINERS = Key(
     "tez.am.session.min.held-containers", 0, "Idle containers that a session keeps.", minimum=0
@@ -172,7 +192,8 @@ SLOW_START_MIN = Key(
 SLOW_START_MAX = Key(
     "tez.shuffle-vertex-manager.max-src-fraction",
     0.75,
-    "All are released at this share. Unless set, it is at least the key above.",
+    "All consumers are released when this share of producers has finished. Unless set, it is at "
+    "least the min-src-fraction.",
     minimum=0,
     maximum=1,
 )
@@ -188,12 +209,15 @@ DESIRED_TASK_INPUT = Key(
     minimum=1,
 )
 MIN_TASK_PARALLELISM = Key(
-    "tez.shuffle-vertex-manager.min-task-parallelism", 1, "Its lower limit.", minimum=1
+    "tez.shuffle-vertex-manager.min-task-parallelism",
+    1,
+    "The fewest tasks that auto-parallelism aims at.",
+    minimum=1,
 )
 AUTO_PARTITIONS = Key(
     "minicluster.auto-parallel.max-tasks",
     64,
-    "Its upper limit for `parallelism=None`: the partitions that producers write.",
+    "The most tasks that auto-parallelism gives a vertex with `parallelism=None`.",
     minimum=1,
 )
 FAIR_PARALLEL = Key(
@@ -203,10 +227,51 @@ FAIR_PARALLEL = Key(
     "that one key can reach several tasks.",
     choices=("none", "reduce_parallelism", "fair_parallelism"),
 )
+FAIR_DESIRED_TASK_INPUT = Key(
+    "tez.fair-shuffle-vertex-manager.desired-task-input-size",
+    100 * _MIB,
+    "Bytes per task that the fair manager aims at. Unless set, the shuffle manager's key counts.",
+    minimum=1,
+)
+FAIR_SLOW_START_MIN = Key(
+    "tez.fair-shuffle-vertex-manager.min-src-fraction",
+    0.25,
+    "Where the fair manager's slow start begins. Unless set, the shuffle manager's key counts.",
+    minimum=0,
+    maximum=1,
+)
+FAIR_SLOW_START_MAX = Key(
+    "tez.fair-shuffle-vertex-manager.max-src-fraction",
+    0.75,
+    "Where the fair manager's slow start ends. Unless set, the shuffle manager's key counts.",
+    minimum=0,
+    maximum=1,
+)
+ROOT_SLOW_START_MIN = Key(
+    "tez.root-input-vertex-manager.min-src-fraction",
+    0.25,
+    "The share of finished producers at which slow start begins for a vertex with sources.",
+    minimum=0,
+    maximum=1,
+)
+ROOT_SLOW_START_MAX = Key(
+    "tez.root-input-vertex-manager.max-src-fraction",
+    0.75,
+    "The share of finished producers at which slow start ends for a vertex with sources.",
+    minimum=0,
+    maximum=1,
+)
 ROOT_SLOW_START = Key(
     "tez.root-input-vertex-manager.enable.slow-start",
     False,
     "Apply slow start to a vertex that has sources as well as in-edges.",
+)
+STALL_TIMEOUT_S = Key(
+    "minicluster.am.vertex-manager.stall-timeout.secs",
+    10.0,
+    "A DAG fails when for this long all its tasks wait for others that a vertex manager holds "
+    "back until an event. Without `on_event` it fails at once.",
+    minimum=0,
 )
 PARTITION_STATS = Key(
     "tez.runtime.report.partition.stats",
@@ -218,14 +283,23 @@ PARTITION_STATS = Key(
 SPLIT_WAVES = Key(
     "tez.grouping.split-waves", 1.7, "Tasks per cluster slot that grouping aims at.", minimum=0
 )
-GROUP_MIN_BYTES = Key("tez.grouping.min-size", 50 * _MIB, "Smallest group of splits.", minimum=1)
-GROUP_MAX_BYTES = Key("tez.grouping.max-size", 1024 * _MIB, "Largest group of splits.", minimum=1)
+GROUP_MIN_BYTES = Key(
+    "tez.grouping.min-size", 50 * _MIB, "Fewest bytes in a group of splits.", minimum=1
+)
+GROUP_MAX_BYTES = Key(
+    "tez.grouping.max-size", 1024 * _MIB, "Most bytes in a group of splits.", minimum=1
+)
 SPLIT_COUNT = Key(
-    "tez.grouping.split-count", 0, "Make this many groups, whatever their size.", minimum=0
+    "tez.grouping.split-count",
+    0,
+    "Make this many groups of splits, whatever their size. 0: go by size.",
+    minimum=0,
 )
 
-MAX_COUNTERS = Key("tez.counters.max", 1200, "Distinct counters of a DAG.", minimum=1)
-MAX_COUNTER_GROUPS = Key("tez.counters.max.groups", 500, "Distinct counter groups.", minimum=1)
+MAX_COUNTERS = Key("tez.counters.max", 1200, "The most counters that a DAG may have.", minimum=1)
+MAX_COUNTER_GROUPS = Key(
+    "tez.counters.max.groups", 500, "The most counter groups that a DAG may have.", minimum=1
+)
 COUNTERS_PER_IO = Key(
     "tez.task.generate.counters.per.io", False, "Also count each input and output by itself."
 )
