@@ -227,6 +227,14 @@ def read_faults(path: str | os.PathLike[str]) -> list[Fault]:
 _HOW = 'Write one fault to a line, such as KillNode("node-1", after=("map", 2)).'
 
 
+def parse_fault(text: str) -> Fault:
+    """The fault whose `repr` this is."""
+    try:
+        return _evaluate(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, TypeError, ValueError) as error:
+        raise InvalidFault(f"Cannot read the fault {text!r}: {error}") from None
+
+
 def _evaluate(call: ast.AST) -> Fault:
     if not isinstance(call, ast.Call):
         raise ValueError(f"This is no fault. {_HOW}")

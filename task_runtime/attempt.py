@@ -160,7 +160,7 @@ class Attempt:
         # The other half is for the interpreter, and for the processor's own data.
         memory = ctx.container.memory_mb * _MIB // 2 // code.buffering_ports
         for (name, pickled), given in zip(code.sources, assignment.splits, strict=True):
-            source = pickle.loads(pickled)
+            source = self._new_port(pickled)
             splits = pickle.loads(blobs.fetch(given.splits))
             source.open(SourceContext(ctx, name, self._counters("INPUT", name), memory, splits))
             ctx.inputs[name] = source
@@ -172,18 +172,21 @@ class Attempt:
                 for r in route.reads
             ]
             common = ctx, spec.name, self._counters("INPUT", spec.name), memory
-            edge = pickle.loads(pickled)
+            edge = self._new_port(pickled)
             edge.open(EdgeInputContext(*common, reads, spec.source_tasks, spec.partitions, feed))
             ctx.inputs[spec.name] = edge
         for written, pickled in code.outputs:
             common = ctx, written.name, self._counters("OUTPUT", written.name), memory
-            output = pickle.loads(pickled)
+            output = self._new_port(pickled)
             if written.HasField("edge"):
                 output.open(EdgeOutputContext(*common, written.edge, written.partitions))
             else:
                 output.open(SinkContext(*common, written.shared))
             ctx.outputs[written.name] = output
             opened_outputs.append(output)
+
+    def _new_port(self, pickled: bytes) -> Any:
+        return pickle.loads(pickled)
 
     def _counters(self, direction: str, name: str) -> TaskCounters:
         ctx = self.ctx

@@ -6,7 +6,7 @@ import pickle
 from functools import cached_property
 from typing import Any
 
-from minicluster.api.config import Config, master
+from minicluster.api.config import Config, master, testing
 from minicluster.fs import blobs
 from minicluster.rpc.umbilical_pb2 import InputSpec, OutputSpec, VertexSpec
 
@@ -18,6 +18,7 @@ class VertexCode:
         self.spec = spec
         self.conf = Config.from_json(spec.conf_json)
         self.counts_per_port = self.conf[master.COUNTERS_PER_IO]
+        self.is_probed = any(name.startswith(testing.PREFIX) for name in self.conf)
         self.edge_inputs = len(spec.inputs)
         edge_outputs = sum(output.HasField("edge") for output in spec.outputs)
         self.buffering_ports = max(1, self.edge_inputs + edge_outputs)

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 from minicluster.api.config import master
 from minicluster.api.hosting import ContainerContext
+from minicluster.api.loading import load
 from minicluster.api.registry import Registry
 from minicluster.fs.code import JobCode
 from minicluster.journal.logs import LogMarker
@@ -46,7 +47,8 @@ class Worker:
         new = []
         for assignment in message.assignments:
             code = self._vertices[assignment.id.vertex]
-            attempt = Attempt(assignment, code, self._container, self._registry, self.reports)
+            kind = load("task_runtime.probe.attempt:ProbedAttempt") if code.is_probed else Attempt
+            attempt = kind(assignment, code, self._container, self._registry, self.reports)
             self._assigned[_key(attempt.id)] = attempt
             new.append(attempt)
         for update in message.updates:

@@ -1,8 +1,6 @@
-"""Clusters that tests share, and a state directory apart from the user's."""
+"""The cluster that most tests share, and a state directory apart from the user's."""
 
 import pytest
-
-import minicluster as mc
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -12,15 +10,13 @@ def _private_home(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session")
-def cluster(_private_home):
-    """Leave it as you found it: a test that kills nodes starts a cluster of its own."""
-    with mc.MiniCluster(nodes=2, vcores=2, memory_mb=4096) as cluster:
+@pytest.fixture
+def cluster(mini_clusters):
+    """`mini_cluster` with two nodes of two slots, whatever the machine."""
+    with mini_clusters.lease(nodes=2, vcores=2, memory_mb=4096) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def client(cluster):
-    """A session of this test's own on the shared cluster."""
-    with cluster.client() as client:
-        yield client
+    return cluster.client()

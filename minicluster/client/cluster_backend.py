@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from minicluster.api.config import Config, master
+from minicluster.api.config import Config, master, testing
 from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Unschedulable
 from minicluster.client.backend import Ending
 from minicluster.client.link import GrpcLink
@@ -39,6 +40,8 @@ class ClusterBackend:
             self._manager.close()
             raise
         self.conf = Config.from_json(self._cluster.conf_json)
+        if coverage := os.environ.get(testing.COVERAGE_VARIABLE):
+            self.conf |= Config({testing.COVERAGE.name: coverage})
         self.supervisor = address.control
 
     def node_ids(self) -> list[str]:

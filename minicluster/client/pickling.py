@@ -95,17 +95,17 @@ def _is_test_module(module: ModuleType) -> bool:
     return (named_so or "@pytest_ar" in vars(module)) and is_local(module)
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
+def with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+            yield from with_nested(constant)
 
 
 @functools.lru_cache(maxsize=1024)
 def _imported_by(function: CodeType, package: str) -> frozenset[str]:
     names = []
-    for code in _with_nested(function):
+    for code in with_nested(function):
         if _IMPORT_NAME in code.co_code[::2]:
             steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
             # An import's level is loaded two steps before it.
@@ -145,7 +145,7 @@ def _parts(obj: Any) -> Iterator[tuple[str, object]]:
         for name, cell in zip(obj.__code__.co_freevars, obj.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable has no value yet.
                 yield f".{name}", cell.cell_contents
-        for code in _with_nested(obj.__code__):
+        for code in with_nested(obj.__code__):
             yield from (
                 (f".{n}", obj.__globals__[n]) for n in code.co_names if n in obj.__globals__
             )

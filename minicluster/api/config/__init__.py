@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
-from minicluster.api.config import cartesian, cluster, formats, master, shuffle, sorting
+from minicluster.api.config import cartesian, cluster, formats, master, shuffle, sorting, testing
 from minicluster.api.config.inert import INERT_TEZ_KEYS
 from minicluster.api.config.key import DEFINED, Key, T
 from minicluster.api.errors import InvalidConfig
@@ -26,6 +26,7 @@ __all__ = [
     "master",
     "shuffle",
     "sorting",
+    "testing",
 ]
 
 _OWN_PREFIXES = ("tez.", "yarn.", "minicluster.")
