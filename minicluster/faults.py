@@ -11,6 +11,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -188,7 +189,7 @@ def _is_pair(value: Any, least: int) -> bool:
 
 
 _PLACE = "a node's id or (vertex, task)", lambda v: isinstance(v, str) or _is_pair(v, 0)
-_PARAMETERS = {
+_PARAMETERS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "node": _PLACE,
     "a": _PLACE,
     "b": _PLACE,

@@ -127,6 +127,7 @@ class Master:
         while True:
             planner = self._planner
             if planner:
+                self._write_journal()  # Should a plugin crash us, what it heard of stands.
                 planner.advance()
             if self._injector:
                 self._injector.advance()
