@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from minicluster.api.counters import Counters
     from minicluster.api.dag import DAG, Edge, Vertex, VertexGroup
     from minicluster.api.edges import (
+        BatchPartitioner,
         Broadcast,
         CustomEdge,
         EdgeKind,
@@ -79,6 +80,7 @@ if TYPE_CHECKING:
     from minicluster.client.client import Client
     from minicluster.client.handle import DAGHandle
     from minicluster.client.result import Result
+    from minicluster.hadoop.mapreduce import mapreduce
     from minicluster.journal.history import Attempt, DAGStatus
     from minicluster.launch.cluster import MiniCluster
 
@@ -86,6 +88,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DAG",
     "Attempt",
+    "BatchPartitioner",
     "Broadcast",
     "CartesianProduct",
     "Client",
@@ -157,6 +160,7 @@ __all__ = [
     "VertexGroup",
     "VertexManager",
     "VertexManagerContext",
+    "mapreduce",
 ]
 
 _EXPORTS = {
@@ -166,7 +170,8 @@ _EXPORTS = {
     "Source Split SubmitContext TaskOutput",
     "api.counters": "Counters",
     "api.dag": "DAG Edge Vertex VertexGroup",
-    "api.edges": "Broadcast CustomEdge EdgeKind OneToOne RangePartitioner ScatterGather",
+    "api.edges": "BatchPartitioner Broadcast CustomEdge EdgeKind OneToOne RangePartitioner "
+    "ScatterGather",
     "api.errors": "ClusterUnreachable DAGFailed FatalError InputNotFound InvalidConfig "
     "InvalidDAG MiniClusterError OutputExists Refused Unschedulable",
     "api.managers": "EdgeManager EdgeManagerContext EdgeShape InEdge VertexManager "
@@ -180,6 +185,7 @@ _EXPORTS = {
     "client.client": "Client",
     "client.handle": "DAGHandle",
     "client.result": "Result",
+    "hadoop.mapreduce": "mapreduce",
     "journal.history": "Attempt DAGStatus",
     "launch.cluster": "MiniCluster",
 }

@@ -39,6 +39,7 @@ class TaskContext:
         self.container = container
         self.conf = conf
         self.registry = registry
+        self.app_id = container.app_id
         self.dag = spec.dag
         self.vertex = spec.name
         self.vertex_index = id.vertex

@@ -16,6 +16,9 @@ class Context(Protocol):
     """The `ctx` of a processor: one attempt of one task. Indices and attempts count from 0."""
 
     @property
+    def app_id(self) -> str: ...
+
+    @property
     def vertex(self) -> str: ...
 
     @property
@@ -53,6 +56,9 @@ class Context(Protocol):
         """Only the task's final successful attempt counts."""
 
     def progress(self, fraction: float) -> None: ...
+
+    def keep_alive(self) -> None:
+        """Counts as progress, for work whose share done is unknown."""
 
     def send_event(
         self, event: Any, *, vertex: str | None = None, source: str | None = None

@@ -21,6 +21,8 @@ _COMMANDS = {
     "kill": ("applications", "Kill an application."),
     "logs": ("applications", "Print an application's logs."),
     "simulate": ("simulate", "Predict a job on a cluster of any size, in virtual time."),
+    "hadoop": ("hadoop", "Run a Hadoop Streaming job or file command."),
+    "hadoop-home": ("hadoop", "Print a folder to use as HADOOP_HOME."),
 }
 
 FAILED = 1
@@ -37,7 +39,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

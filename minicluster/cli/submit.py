@@ -82,7 +82,7 @@ def submit_command(
         if local:
             client = stack.enter_context(mc.Client.local(conf=conf))
         else:
-            address = stack.enter_context(_cluster(name, conf, temporary_allowed=not detach))
+            address = stack.enter_context(cluster_for_job(name, conf, temporary_allowed=not detach))
             app_name = job.name if isinstance(job, mc.DAG) else target
             client = stack.enter_context(mc.Client.at(address, conf, app_name=app_name))
 
@@ -137,7 +137,7 @@ def _build(target: str, args: tuple[str, ...]) -> mc.DAG | Generator[Any, mc.Res
 
 
 @contextlib.contextmanager
-def _cluster(
+def cluster_for_job(
     name: str, conf: dict[str, str], *, temporary_allowed: bool
 ) -> Iterator[ClusterAddress]:
     from minicluster.launch.state import find_cluster, running_clusters

@@ -1,0 +1,1 @@
+"""What runs in the tasks of a Streaming job. Records are batches of `key` and `value` bytes."""
