@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from task_runtime.records.joining import common_layout, join, keys_clash
 from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records
 from task_runtime.records.pickling import RecordPickler
 from task_runtime.records.reading import ROWS_AT_ONCE
-from task_runtime.records.writing import BatchingOutput, Row, rows_batch
+from task_runtime.records.writing import BatchingOutput, Names, rows_batch
 from task_runtime.sort.budget import Budget
 from task_runtime.sort.combining import Combiner
 from task_runtime.sort.digits import check_keys
@@ -47,7 +49,8 @@ class EdgeOutput(BatchingOutput):
         shuffle, tick = self._shuffle, ctx.task.keep_alive
         budget, order = Budget.of(ctx), Order(shuffle)
         self._combiner = shuffle.combiner and Combiner(shuffle, self._snapshot, tick)
-        self._piece_weight = budget.run
+        # A Python combiner's results are objects until it has seen every key.
+        self._piece_weight = budget.run // (4 if callable(shuffle.combiner) else 1) + 1
         if not ctx.partitions:  # The destination has no tasks.
             return
         self._arranger = Arranger(shuffle, order, ctx.partitions, tick)
@@ -60,7 +63,7 @@ class EdgeOutput(BatchingOutput):
         else:
             self._buffer = UnsortedBuffer(ctx, budget, ctx.partitions)
             enough = max(_UNSORTED_PIECE_BYTES, _UNSORTED_PARTITION_BYTES * ctx.partitions)
-            self._piece_weight = budget.run // 2 + 1
+            self._piece_weight = self._piece_weight // 2 + 1
             if not self._combiner:
                 self._piece_weight = min(self._piece_weight, enough)
 
@@ -108,22 +111,25 @@ class EdgeOutput(BatchingOutput):
         if self._buffer is not None:
             self._buffer.close()
 
-    def _accept_rows(self, rows: list[Row]) -> None:
+    def _accept_rows(self, stretches: list[tuple[Names, list[Any]]]) -> None:
         """Rows with optional columns would otherwise make a batch each."""
-        shapes: dict[tuple[str, ...], list[int]] = {}
-        for number, (names, _) in enumerate(rows):
-            shapes.setdefault(names, []).append(number)
-        if len(shapes) > 1:
+        if len(stretches) > 1:
+            cells_of: defaultdict[Names, list[Any]] = defaultdict(list)
+            rows_of: defaultdict[Names, list[int]] = defaultdict(list)
+            row = 0
+            for names, cells in stretches:
+                first, row = row, row + len(cells) // len(names)
+                cells_of[names] += cells
+                rows_of[names] += range(first, row)
             parts = []
-            for numbers in shapes.values():
-                batch = rows_batch([rows[number] for number in numbers])
+            for batch in starmap(rows_batch, cells_of.items()):
                 layout = edge_layout(batch.schema, False, self._shuffle, self._ctx.name)
                 parts.append(Records(layout, batch.columns))
             if not keys_clash(part.layout for part in parts):
-                as_written = np.argsort(np.concatenate(list(shapes.values())))
+                as_written = np.argsort(np.concatenate(list(rows_of.values())))
                 self._gather(join(parts).take(as_written), True)
                 return
-        super()._accept_rows(rows)
+        super()._accept_rows(stretches)
 
     def _new_pickler(self) -> RecordPickler:
         return RecordPickler(share_classes=True)

@@ -26,7 +26,7 @@ SCALARS = frozenset({type(None), bool, int, float, str, bytes, Decimal, dt.date,
 _TUPLE_ITEM = "minicluster.item."
 _STRUCT = PICKLED.id
 _NONE = type(None)
-_EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
+EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 _SMALL_OFFSETS_LIMIT = 2**30
 
 
@@ -159,7 +159,7 @@ def _binaries(values: Sequence[bytes], valid: Vector | None) -> pa.Array:
 
 
 def _dates(values: Sequence[dt.date], valid: Vector | None) -> pa.Array:
-    days = np.fromiter(map(dt.date.toordinal, values), np.int32, len(values)) - _EPOCH_DAY
+    days = np.fromiter(map(dt.date.toordinal, values), np.int32, len(values)) - EPOCH_DAY
     return arrays.from_numbers(days, valid, pa.date32())
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from task_runtime.records import columns
 from task_runtime.records.columns import PICKLED
 from task_runtime.records.layout import SHAPE, Layout, Records, layout_of
-from task_runtime.records.reading import ROWS_AT_ONCE
+from task_runtime.records.reading import value_pieces
 
 _types = pa.types
 
@@ -29,7 +29,8 @@ def join(parts: Sequence[Records]) -> Records:
 
 
 def common_layout(layouts: Iterable[Layout]) -> Layout:
-    return reduce(_common, dict.fromkeys(layouts))
+    # Pairs come last: only then is it known whether there is one column for their values to join.
+    return reduce(_common, sorted(dict.fromkeys(layouts), key=lambda layout: layout.pairs))
 
 
 def keys_clash(layouts: Iterable[Layout]) -> bool:
@@ -47,7 +48,8 @@ def conform(records: Records, layout: Layout) -> Records:
         keys = [records.key]
     found = dict(zip(layout.keys, keys, strict=True))
     names = layout.value_names if _is_renamed(own, layout) else own.value_names
-    found |= {layout.value_index(n): records.columns[i] for n, i in zip(names, own.values)}  # noqa: B905
+    named = zip(names, own.values, strict=True)
+    found |= {layout.value_index(n): records.columns[i] for n, i in named}
     if SHAPE in layout.value_names and SHAPE not in names:
         found[layout.value_index(SHAPE)] = columns.to_column([json.dumps(names)] * records.rows)
     missing = pa.nulls(records.rows)
@@ -63,8 +65,6 @@ def _is_renamed(own: Layout, other: Layout) -> bool:
 
 @lru_cache(256)
 def _common(first: Layout, second: Layout) -> Layout:
-    if first.pairs and not second.pairs:
-        first, second = second, first
     if _is_renamed(second, first):
         others = {first.value_names[0]: second.values[0]}
     else:
@@ -135,9 +135,7 @@ def _convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
     if columns.is_pickled(kind):
-        starts = range(0, max(1, len(column)), ROWS_AT_ONCE)
-        parts = (columns.to_values(column.slice(start, ROWS_AT_ONCE)) for start in starts)
-        return pa.concat_arrays([columns.pickled_column(part) for part in parts])
+        return pa.concat_arrays([columns.pickled_column(part) for part in value_pieces(column)])
     if columns.is_tuple(kind):
         items = zip(column.flatten(), kind, strict=True)
         return columns.tuple_column([_convert(item, field.type) for item, field in items])

@@ -14,6 +14,12 @@ from task_runtime.records.columns import to_values
 ROWS_AT_ONCE = 8192
 
 
+def value_pieces(column: pa.Array) -> Iterator[list[Any]]:
+    """The values of a column, a few at a time. There is at least one piece."""
+    for start in range(0, max(1, len(column)), ROWS_AT_ONCE):
+        yield to_values(column.slice(start, ROWS_AT_ONCE))
+
+
 def batch_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
     """Each row as a dict."""
     for start in range(0, batch.num_rows, ROWS_AT_ONCE):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Mapping
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +14,7 @@ from task_runtime.records.pickling import Pickled, RecordPickler
 
 PAIR_COLUMNS = ("key", "value")
 
-Row = tuple[tuple[str, ...], list[Any]]  # Names and cells.
+Names = tuple[str, ...]
 
 # Waiting rows are weighed in units of 256 bytes. A small row counts as one.
 _UNIT_BITS = 8
@@ -34,8 +32,9 @@ class BatchingOutput(Output):
     def __init__(self) -> None:
         self._keys: list[Any] = []
         self._values: list[Any] = []
-        self._rows: list[Row] = []
-        self._row_names: tuple[str, ...] = ()
+        # The cells of all waiting dict rows, and where each stretch with the same names starts.
+        self._cells: list[Any] = []
+        self._stretches: list[tuple[Names, int]] = []
         self._room = _WAITING_UNITS
         self._pickler: RecordPickler | None = None
 
@@ -76,13 +75,12 @@ class BatchingOutput(Output):
         names = tuple(row)
         if self._keys:
             self.flush()
-        if names != self._row_names or not names:
+        if not self._stretches or names != self._stretches[-1][0]:
             if not names or not all(isinstance(name, str) for name in names):
                 raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
-            self._row_names = names
+            self._stretches.append((names, len(self._cells)))
         snapshot = self._snapshot
-        cells = [v if type(v) is int else snapshot(v) for v in row.values()]
-        self._rows.append((self._row_names, cells))
+        self._cells += [v if type(v) is int else snapshot(v) for v in row.values()]
         self._room -= 1 + (len(names) >> 2)
         if self._room <= 0:
             self.flush()
@@ -104,17 +102,20 @@ class BatchingOutput(Output):
     def flush(self) -> None:
         """Pass on the waiting rows. Dict rows are older: `write_row` flushes waiting pairs."""
         self._room = _WAITING_UNITS
-        if self._rows:
-            rows, self._rows = self._rows, []
-            self._accept_rows(rows)
+        if self._stretches:
+            cells, stretches = self._cells, self._stretches
+            self._cells, self._stretches = [], []
+            ends = [*(start for _, start in stretches[1:]), len(cells)]
+            spans = zip(stretches, ends, strict=True)
+            self._accept_rows([(names, cells[a:b]) for (names, a), b in spans if a < b])
         if self._keys:
             columns = [to_column(self._keys), to_column(self._values)]
             self._keys, self._values = [], []
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
 
-    def _accept_rows(self, rows: list[Row]) -> None:
-        for _, alike in groupby(rows, itemgetter(0)):
-            self.accept(rows_batch(list(alike)), False)
+    def _accept_rows(self, stretches: list[tuple[Names, list[Any]]]) -> None:
+        for names, cells in stretches:
+            self.accept(rows_batch(names, cells), False)
 
     def _new_pickler(self) -> RecordPickler:
         return RecordPickler()
@@ -156,10 +157,10 @@ class BatchingOutput(Output):
         return True
 
 
-def rows_batch(rows: list[Row]) -> pa.RecordBatch:
-    """The rows all have the same names."""
-    columns = [to_column(cells) for cells in zip(*map(itemgetter(1), rows), strict=True)]
-    return pa.RecordBatch.from_arrays(columns, rows[0][0])
+def rows_batch(names: Names, cells: list[Any]) -> pa.RecordBatch:
+    """`cells` holds one row after another."""
+    width = len(names)
+    return pa.RecordBatch.from_arrays([to_column(cells[i::width]) for i in range(width)], names)
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:

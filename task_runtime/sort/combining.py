@@ -10,6 +10,7 @@ import decimal
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,9 @@ class Combiner:
         fold, results = _FOLDS[name], []
         with decimal.localcontext(_EXACT):
             for _, values in Groups(iter([records]), self._tick):
-                present = [value for value in values if value is not None]
-                results.append(fold(iter(present)) if present else None)
+                present = (value for value in values if value is not None)
+                first = next(present, None)
+                results.append(None if first is None else fold(chain([first], present)))
         if not columns.is_plain(column.type):
             return columns.to_column(list(map(self._snapshot, results)))
         try:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from minicluster.api.keys import encode_key
 from task_runtime.records import arrays, columns
 from task_runtime.records.arrays import Vector
-from task_runtime.records.reading import ROWS_AT_ONCE
+from task_runtime.records.reading import value_pieces
+
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _SIGN = np.uint64(2**63)
 _types = pa.types
@@ -40,9 +45,12 @@ def comparable(column: pa.Array) -> pa.Array:
     """A column of text or of numbers that orders its rows as this one does."""
     if not columns.is_pickled(column.type):
         return unpacked(column)
-    starts = range(0, len(column), ROWS_AT_ONCE)
-    parts = (columns.to_values(column.slice(start, ROWS_AT_ONCE)) for start in starts)
-    return pa.concat_arrays([arrays.from_bytes(list(map(encode_key, part))) for part in parts])
+    return encoded(column, encode_key)
+
+
+def encoded(column: pa.Array, encode: Callable[[Any], bytes]) -> pa.Array:
+    forms = (list(map(encode, part)) for part in value_pieces(column))
+    return pa.concat_arrays([arrays.from_bytes(part) for part in forms])
 
 
 def floats(column: pa.Array) -> Vector:

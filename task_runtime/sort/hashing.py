@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from minicluster.api.keys import epoch_microseconds, plain_key
 from task_runtime.records import arrays, columns
 from task_runtime.records.arrays import Vector
-from task_runtime.records.reading import ROWS_AT_ONCE
+from task_runtime.records.reading import ROWS_AT_ONCE, value_pieces
 from task_runtime.sort import digits
 
 _MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
@@ -26,9 +26,7 @@ _HALF = np.uint64(32)
 _NONE_WORD = 0x5BD1E995
 _SHORT_BYTES = 16  # Longer strings are hashed one by one, which is then quicker.
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
-_EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 _DAY_MILLISECONDS = 86_400_000
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def hash_partitions(key: pa.Array, partitions: int) -> Vector:
@@ -85,11 +83,9 @@ def _typed_words(column: pa.Array) -> Vector:
     if pa.types.is_date64(kind):
         return digits.signed(column) // _DAY_MILLISECONDS
     if pa.types.is_timestamp(kind):
-        ticks, tick = digits.signed(column), _NANOSECONDS[kind.unit]
+        ticks, tick = digits.signed(column), digits.NANOSECONDS[kind.unit]
         return ticks // 1000 if tick == 1 else ticks * (tick // 1000)
-    starts = range(0, len(column), ROWS_AT_ONCE)
-    parts = (columns.to_values(column.slice(start, ROWS_AT_ONCE)) for start in starts)
-    return np.concatenate([_object_words(part) for part in parts])
+    return np.concatenate([_object_words(part) for part in value_pieces(column)])
 
 
 def _text_words(column: pa.Array) -> Vector:
@@ -140,7 +136,7 @@ def _scalar_word(key: Any) -> int:
     if type(key) is dt.datetime:
         return epoch_microseconds(key)
     if type(key) is dt.date:
-        return key.toordinal() - _EPOCH_DAY
+        return key.toordinal() - columns.EPOCH_DAY
     if key.is_nan() if type(key) is Decimal else key != key:
         nearest = math.nan
     elif -(2**63) <= key < 2**63 and key == int(key):

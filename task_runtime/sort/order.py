@@ -24,12 +24,10 @@ from minicluster.api.keys import (
 from task_runtime.records import arrays, columns
 from task_runtime.records.arrays import Vector
 from task_runtime.records.layout import Records
-from task_runtime.records.reading import ROWS_AT_ONCE
+from task_runtime.sort.digits import NANOSECONDS, encoded
 from task_runtime.sort.kernel import Sorter
 
 Forms = Callable[[int], bytes]
-
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class Order:
@@ -100,9 +98,7 @@ class Order:
         if self._items_down and columns.is_tuple(key.type):
             yield from ((item, i in self._items_down) for i, item in enumerate(key.flatten()))
         elif self._items_down and columns.is_pickled(key.type):
-            for_each = (key.slice(at, ROWS_AT_ONCE) for at in range(0, len(key), ROWS_AT_ONCE))
-            forms = (list(map(self.form_of, columns.to_values(part))) for part in for_each)
-            yield pa.concat_arrays([arrays.from_bytes(part) for part in forms]), False
+            yield encoded(key, self.form_of), False
         else:
             yield key, self._key_descends
 
@@ -150,6 +146,6 @@ def canonical_forms(column: pa.Array) -> Forms:
         ticks = column[row].value
         if ticks is None:
             return encode_key(None)
-        return encode_instant(ticks * _NANOSECONDS[kind.unit], kind.tz is not None)
+        return encode_instant(ticks * NANOSECONDS[kind.unit], kind.tz is not None)
 
     return instant

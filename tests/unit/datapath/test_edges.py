@@ -133,6 +133,11 @@ def test_rows_with_different_columns_read_as_written_or_padded_with_nulls(edge):
     }
 
 
+def test_pairs_mix_with_rows_whose_one_value_has_different_names(edge):
+    made = edge().produce((1, 0.5), {"k": 1, "a": 1}, {"k": 1, "value": "x"}, {"k": 1, "b": 2})
+    assert made.groups() == [(1, [0.5, 1, "x", 2])]
+
+
 @pytest.mark.parametrize("apart", [False, True])
 def test_unordered_columns_are_matched_by_name(edge, apart):
     first, second = pa.table({"a": [1], "b": [2]}), pa.table({"b": [20], "a": [10]})
@@ -182,7 +187,7 @@ def test_small_buffers_spill_and_merge_in_several_passes(edge, partitioner):
 def test_sampled_ranges_are_even_although_producers_are_not(edge):
     keys = np.random.default_rng(3).exponential(size=600_000)
     keys[:100_000].sort()
-    made = edge(ScatterGather(partitioner=RangePartitioner()), 4, memory=1 << 25, producers=3)
+    made = edge(ScatterGather(partitioner=RangePartitioner()), 4, memory=48 << 20, producers=3)
     for part in keys[:1000], keys[1000:100_000], keys[100_000:]:
         made.produce(pa.table({"k": part}))
     parts = [made.table(task)["k"].to_numpy() for task in range(4)]
