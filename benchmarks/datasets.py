@@ -30,13 +30,17 @@ def _generate_words(folder: Path, scale: float) -> None:
         path.write_text("".join(" ".join(line) + "\n" for line in lines.tolist()))
 
 
-def _check_words(data: Path, out: Path) -> None:
+def _check_counts(data: Path, out: Path) -> None:
     expected: Counter[str] = Counter()
     for path in _parts(data / "input"):
         expected.update(path.read_text().split())
     rows = _pairs(out, "word", "count")
     _require(len(rows) == len(expected) and dict(rows) == expected, out, "has the wrong counts")
-    counts = [count for _, count in rows]
+
+
+def _check_words(data: Path, out: Path) -> None:
+    _check_counts(data, out)
+    counts = [count for _, count in _pairs(out, "word", "count")]
     _require(counts == sorted(counts, reverse=True), out, "is not in order of falling count")
 
 
@@ -129,5 +133,6 @@ def _require(holds: bool, out: Path, complaint: str) -> None:
 
 
 WORDS = Dataset("wordcount", _generate_words, _check_words)
+WORD_COUNTS = WORDS._replace(check=_check_counts)  # In any order.
 SORT = Dataset("sort", _generate_sort, _check_sort)
 JOIN = Dataset("join", _generate_join, _check_join)
