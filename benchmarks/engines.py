@@ -61,7 +61,7 @@ class Peers:
         report = json.loads(self._call("run", peer, benchmark.name, "--data", self.data))
         if report["status"] != "ok":
             raise BenchmarkFailed(report["status"])
-        return {metric.name: report[metric.name] for metric in benchmark.metrics}
+        return {m.name: report[m.name] for m in benchmark.metrics if m.name in report}
 
     def _call(self, *arguments: object) -> str:
         command = [sys.executable, str(self.home / "peers.py"), *map(str, arguments)]

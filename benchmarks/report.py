@@ -25,7 +25,9 @@ class Row(NamedTuple):
 def summarize(benchmark: Benchmark, figures: Mapping[str, Sequence[Figures]]) -> list[Row]:
     rows = []
     for name, higher_is_better in benchmark.metrics:
-        runs = {engine: [run[name] for run in done] for engine, done in figures.items() if done}
+        # A peer may lack a figure.
+        having = {engine: done for engine, done in figures.items() if done and name in done[0]}
+        runs = {engine: [run[name] for run in done] for engine, done in having.items()}
         medians = {engine: statistics.median(values) for engine, values in runs.items()}
         best = ratio = None
         if OURS in medians and (peers := medians.keys() - {OURS}):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import partial
 from typing import Any
 
@@ -24,11 +25,17 @@ def task_indices(client: mc.Client, tasks: int) -> list[int]:
 def sums_by_key(
     client: mc.Client, maps: int, reducers: int, records_per_map: int, keys: int
 ) -> list[tuple[int, int]]:
+    return list(client.run(sums_dag(maps, reducers, records_per_map, keys)).collected("out"))
+
+
+def sums_dag(
+    maps: int, reducers: int, records_per_map: int, keys: int, task_seconds: float = 0
+) -> mc.DAG:
     dag = mc.DAG("sums")
-    emit = dag.vertex("emit", partial(_emit, records_per_map, keys), maps)
-    add = dag.vertex("add", _add, reducers, sinks={"out": mc.CollectSink()})
+    emit = dag.vertex("emit", partial(_emit, records_per_map, keys, task_seconds), maps)
+    add = dag.vertex("add", partial(_add, task_seconds), reducers, sinks={"out": mc.CollectSink()})
     dag.edge(emit, add, mc.ScatterGather(ordered=False))
-    return list(client.run(dag).collected("out"))
+    return dag
 
 
 def _write_node(ctx: Any) -> None:
@@ -39,13 +46,17 @@ def _write_index(ctx: Any) -> None:
     ctx.output().write(ctx.task_index)
 
 
-def _emit(records: int, keys: int, ctx: Any) -> None:
+def _emit(records: int, keys: int, seconds: float, ctx: Any) -> None:
+    if seconds:
+        time.sleep(seconds)
     first = ctx.task_index * records
     ctx.output().write_all([(i % keys, i) for i in range(first, first + records)])
 
 
-def _add(ctx: Any) -> None:
+def _add(seconds: float, ctx: Any) -> None:
     sums: dict[int, int] = {}
     for key, value in ctx.input():
         sums[key] = sums.get(key, 0) + value
+    if seconds:  # After reading, so that it cannot overlap with the producers.
+        time.sleep(seconds)
     ctx.output().write_all(sums.items())
