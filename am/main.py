@@ -10,16 +10,22 @@ from am.backends.cluster import ClusterBackend
 from am.backends.server import MasterServer
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
+from minicluster.api.config import Config, locality
 from minicluster.api.hosting import ContainerContext
+from minicluster.fs import hdfs
 from minicluster.journal.file import JournalWriter
+from minicluster.journal.on_dfs import DfsJournalWriter
 from minicluster.rpc.resource_manager_pb2 import FromMaster
+from minicluster.rpc.session_pb2 import MasterSpec
 
 
 def main(host: ContainerContext) -> None:
     loop = ThreadLoop()
     server = MasterServer(host, loop)
     backend = ClusterBackend(host, server.address)
-    journal = JournalWriter(host.history_dir, host.epoch)
+    conf = Config.from_json(MasterSpec.FromString(host.payload).conf_json)
+    hdfs.use_in_container(host, conf)
+    journal = _open_journal(host, conf[locality.JOURNAL_DIR])
     master = Master(host, backend, journal, loop, loop.now(), next(backend.news))
     server.serve(master)
 
@@ -33,3 +39,9 @@ def main(host: ContainerContext) -> None:
     server.wait_until_client_has_heard()
     backend.request(FromMaster(finish=master.outcome))
     follower.join()
+
+
+def _open_journal(host: ContainerContext, dfs_folder: str) -> JournalWriter:
+    if dfs_folder:
+        return DfsJournalWriter(f"{dfs_folder}/{host.app_id}", host.history_dir, host.epoch)
+    return JournalWriter(host.history_dir, host.epoch)

@@ -28,7 +28,7 @@ from minicluster.api.ports import (
 )
 from minicluster.api.registry import Registry
 from minicluster.api.tracebacks import explain
-from minicluster.fs import blobs
+from minicluster.fs import blobs, hdfs
 from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc.umbilical_pb2 import Assignment
 from task_runtime.context import TaskContext
@@ -94,6 +94,9 @@ class Attempt:
     def run(self) -> journal.AttemptEnded:
         ctx = self.ctx
         began, began_at = time.perf_counter(), time.time()
+        hdfs.use_in_container(
+            ctx.container, ctx.conf, TaskCounters(ctx.counters).add, ctx.keep_alive
+        )
         unclosed_outputs: list[Any] = []
         cause = journal.APPLICATION_ERROR
         try:

@@ -23,7 +23,8 @@ def count_tasks(splits: Sequence[Split], conf: Config, task_slots: int) -> int:
     elif total / wanted < conf[master.GROUP_MIN_BYTES]:
         wanted = total // conf[master.GROUP_MIN_BYTES] + 1
         if master.GROUP_MIN_BYTES.name not in conf:
-            wanted = max(wanted, _SEPARATE_SMALL_SPLITS)
+            blocks = sum(split.is_block for split in splits)
+            wanted = max(wanted, _SEPARATE_SMALL_SPLITS, blocks)
     if wanted > task_slots and master.SPLIT_WAVES.name not in conf:
         # A last wave that is not full leaves slots idle for as long as a whole task takes.
         wanted += -wanted % task_slots

@@ -11,9 +11,11 @@ from minicluster.api.connectors import InitializerContext, InputInitializer, Spl
 from minicluster.api.sources import ListSplit, StagedChunk
 from minicluster.fs import Entry, csv_records, filesystem, text
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
+from minicluster.fs.interface import Block
 
 # A cut this near to a file's edge, as a share of a task's input, would only leave a sliver.
 _SLIVER = 0.05
+_Layouts = Sequence[Sequence[Block]]  # The blocks of each file.
 
 
 class FileSplitter(InputInitializer):
@@ -24,27 +26,29 @@ class FileSplitter(InputInitializer):
 
     def initialize(self, ctx: InitializerContext) -> Sequence[Split]:
         files = list(list_files(self._paths))
+        layouts = [filesystem(file.path).blocks(file.path) for file in files]
         if ctx.parallelism:
-            wanted = _cuts_for_tasks(files, ctx.parallelism)
+            wanted = _cuts_for_tasks(files, layouts, ctx.parallelism)
         else:
-            wanted = _cuts_by_size(files, ctx.conf[SPLIT_BYTES])
+            wanted = _cuts_by_size(files, layouts, ctx.conf[SPLIT_BYTES])
         return [
             split
-            for file, cuts in zip(files, wanted, strict=True)
-            for split in self._split(file, cuts)
+            for file, blocks, cuts in zip(files, layouts, wanted, strict=True)
+            for split in self._split(file, blocks, cuts)
         ]
 
     def _allowed_cuts(self, file: Entry, cuts: list[int]) -> list[int]:
         return cuts
 
-    def _split(self, file: Entry, cuts: list[int]) -> Iterator[Split]:
-        blocks = filesystem(file.path).blocks(file.path)
+    def _split(self, file: Entry, blocks: Sequence[Block], cuts: list[int]) -> Iterator[Split]:
         offsets = [block.offset for block in blocks]
+        only_at_blocks = len(blocks) > 1 and not cuts
         if cuts := sorted({*cuts, *offsets[1:]}):
             cuts = sorted(set(self._allowed_cuts(file, cuts)) - {0, file.size_bytes})
         for start, end in itertools.pairwise([0, *cuts, file.size_bytes]):
             hosts = blocks[bisect.bisect(offsets, start) - 1].hosts if blocks else ()
-            yield Split(FileSplit(file.path, start, end, file.size_bytes), end - start, hosts)
+            split = FileSplit(file.path, start, end, file.size_bytes)
+            yield Split(split, end - start, hosts, only_at_blocks)
 
 
 class LineSplitter(FileSplitter):
@@ -77,24 +81,33 @@ class CsvSplitter(LineSplitter):
                 return []  # The reader meets the same fault, and says where.
 
 
-def _cuts_by_size(files: Sequence[Entry], split_bytes: int) -> Iterator[list[int]]:
-    for file in files:
-        pieces = -(-file.size_bytes // split_bytes)
-        yield [file.size_bytes * piece // pieces for piece in range(1, pieces)]
+def _cuts_by_size(
+    files: Sequence[Entry], layouts: _Layouts, split_bytes: int
+) -> Iterator[list[int]]:
+    """Cuts that divide each block evenly."""
+    for file, blocks in zip(files, layouts, strict=True):
+        edges = [0, *(block.offset for block in blocks[1:]), file.size_bytes]
+        yield [
+            start + (end - start) * piece // pieces
+            for start, end in itertools.pairwise(edges)
+            for pieces in [-(-(end - start) // split_bytes)]
+            for piece in range(1, pieces)
+        ]
 
 
-def _cuts_for_tasks(files: Sequence[Entry], tasks: int) -> Iterator[list[int]]:
-    """Cuts where each task's even share of all the bytes ends."""
+def _cuts_for_tasks(files: Sequence[Entry], layouts: _Layouts, tasks: int) -> Iterator[list[int]]:
+    """Cuts where each task's even share of all the bytes ends, unless blocks are small enough."""
     total = sum(file.size_bytes for file in files)
     shares = [total * task // tasks for task in range(1, tasks)]
     margin = int(total / tasks * _SLIVER)
     start = 0
-    for file in files:
+    for file, blocks in zip(files, layouts, strict=True):
         end = start + file.size_bytes
         inside = slice(
             bisect.bisect(shares, start + margin), bisect.bisect_left(shares, end - margin)
         )
-        yield [share - start for share in shares[inside]]
+        blocks_will_do = len(blocks) > 1 and blocks[1].offset <= total / tasks + margin
+        yield [] if blocks_will_do else [share - start for share in shares[inside]]
         start = end
 
 

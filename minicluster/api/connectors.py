@@ -19,6 +19,7 @@ class Split(NamedTuple):
     payload: Any  # Reaches the task's Input. Its str() names the split in error messages.
     size_bytes: int = 0
     hosts: tuple[str, ...] = ()
+    is_block: bool = False  # One of a file's several blocks: by default, worth a task of its own.
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from minicluster.api.config import Config, master
 
 TASK_COUNTER = "TaskCounter"
 DAG_COUNTER = "DAGCounter"
+# Bytes that tasks read from the cluster's file system: on their node, in their rack, and beyond.
+LOCALITY_BYTES = ("DATA_LOCAL_BYTES", "RACK_LOCAL_BYTES", "OTHER_LOCAL_BYTES")
 # A counter travels under one flat key: its group, this, and its name.
 SEPARATOR = "\t"
 

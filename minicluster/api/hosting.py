@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from minicluster.rpc.links import NO_NETWORK, Network
+
 if TYPE_CHECKING:
     import socket
 
@@ -31,6 +33,8 @@ class ContainerContext:
     services: Mapping[str, str]  # This node's auxiliary services: name to URL.
     app_secret: str = field(repr=False)
     payload: bytes = field(repr=False)
+    name_node: str = ""  # Its URL. Empty in local mode.
+    network: Network = NO_NETWORK
 
     @property
     def log_dir(self) -> str:
@@ -55,6 +59,9 @@ class ServiceContext:
     application: Callable[[str], HostedApplication | None]
     # Whether the link to this other node is cut, so that its connections are to be dropped.
     is_cut_off: Callable[[str], bool] = lambda node: False
+    network: Network = NO_NETWORK
+    block_dir: str = ""  # Outlives the node's restart, and the stop of a cluster that has a name.
+    secret: str = field(default="", repr=False)  # Known to the node and to the cluster's services.
 
 
 # Runs on the node manager's event loop until it is cancelled.

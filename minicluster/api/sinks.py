@@ -57,6 +57,7 @@ class _FolderSink(Sink):
             raise Refused(f"Cannot write the output {self.path}: {error.strerror}.") from None
         resolved = copy.copy(self)
         resolved.folder = destination.path
+        resolved.preload = (*self.preload, *filesystem(destination.path).preload)
         resolved.output = Deferred(self._writer, destination, *self._options)
         # Pickled, so that the master loads the writer only if parts need rewriting.
         writer = pickle.dumps(resolved.output)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from minicluster.api.connectors import Source, SubmitContext
 from minicluster.api.errors import InputNotFound, InvalidDAG, Refused
 from minicluster.api.loading import Deferred
+from minicluster.fs import filesystem
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ class _FileSource(Source):
             raise Refused(f"Cannot read the input {error.filename}: {error.strerror}.") from None
         resolved = copy.copy(self)
         resolved.paths = [path.path for path in paths]
+        resolved.preload = (*self.preload, *{m for p in paths for m in filesystem(p.path).preload})
         sample = next((FileSplit.whole(file) for file in firsts if file), None)
         resolved.input, resolved.initializer = self._plugins(paths, sample)
         return resolved

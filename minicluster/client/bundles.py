@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from minicluster.api.errors import InvalidDAG
+from minicluster.fs import hdfs
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
 if TYPE_CHECKING:
@@ -100,6 +101,20 @@ class Bundles:
         path = os.path.join(self._staging_dir, f"{digest}.zip")
         os.replace(unfinished, path)
         return path, digest
+
+    def fetched(self, path: str) -> str:
+        """A copy of a file or folder of the cluster's file system, made once for each state."""
+        from minicluster.dfs.copying import walk as walk_dfs
+
+        dfs = hdfs.current()
+        top = dfs.status(path)
+        version = hashlib.sha256(repr(list(walk_dfs(dfs, top))).encode()).hexdigest()
+        folder = os.path.join(self._staging_dir, f"fetched-{version}")
+        if not os.path.isdir(folder):
+            os.mkdir(unfinished := f"{folder}-{os.urandom(4).hex()}")
+            dfs.get(path, unfinished)
+            os.rename(unfinished, folder)
+        return os.path.join(folder, top.name)
 
     def unpacked(self, archive: str) -> str:
         """A folder with the content of a zip or tar file."""

@@ -22,6 +22,7 @@ from minicluster.client.plan import Staging, compile_plan, task_size
 from minicluster.client.result import Result
 from minicluster.client.run import Run
 from minicluster.client.session import Session
+from minicluster.fs import hdfs
 from minicluster.rpc.resource_manager_pb2 import Resources
 
 if TYPE_CHECKING:
@@ -39,11 +40,18 @@ class Client:
     `tez.am.mode.session` is false. Use it in a `with`, or call `close`.
     """
 
-    def __init__(self, backend: Backend, conf: Config, name: str | None = None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        conf: Config,
+        name: str | None = None,
+        dfs: hdfs.Connect | None = None,
+    ) -> None:
         """`name` is for its applications. Without one, a session's master starts right away."""
         self.conf = backend.conf | conf
         self._backend = backend
         self._name = name
+        self._dfs = dfs
         self._keeps_session = self.conf[master.SESSION]
         self._lock = threading.RLock()
         self._sessions: list[Session] = []
@@ -71,7 +79,7 @@ class Client:
         if (backend.conf | checked)[master.LOCAL_MODE]:
             backend.close()
             return cls._local(backend.conf | checked, True, app_name)
-        return cls(backend, checked, app_name)
+        return cls(backend, checked, app_name, lambda: hdfs.of_cluster(address))
 
     @classmethod
     def local(cls, network: bool = True, conf: Mapping[str, Any] | None = None) -> Self:
@@ -218,7 +226,8 @@ class Client:
             return session().staging()
 
         try:
-            compiled = compile_plan(run.dag, self.conf, staging)
+            with hdfs.using(self._dfs):
+                compiled = compile_plan(run.dag, self.conf, staging)
         except BaseException as error:
             had_ended = any(session.withdraw() for session in chosen)
             if not isinstance(error, OSError) or isinstance(error, MiniClusterError):

@@ -7,11 +7,18 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from minicluster.api.config import Config, master, testing
-from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Unschedulable
+from minicluster.api.config import Config, locality, master, testing
+from minicluster.api.errors import (
+    ClusterUnreachable,
+    InvalidConfig,
+    MiniClusterError,
+    Unschedulable,
+)
 from minicluster.client.backend import Ending
 from minicluster.client.link import GrpcLink
 from minicluster.client.resource_manager import ResourceManagerClient
+from minicluster.dfs import paths
+from minicluster.fs import hdfs
 from minicluster.rpc import tokens
 from minicluster.rpc.resource_manager_pb2 import (
     ApplicationReport,
@@ -58,6 +65,8 @@ class ClusterBackend:
                 raise Unschedulable(_no_room(what, task, master_mb, self._sizes()))
 
     def start(self, name: str, conf: Config, task: Resources | None) -> ClusterApplication:
+        if journal_dir := conf[locality.JOURNAL_DIR]:
+            self._make_journal_dir(journal_dir)
         master_mb = conf[master.MASTER_MEMORY_MB]
         if task is None:
             task = Resources(memory_mb=conf[master.TASK_MEMORY_MB], vcores=conf[master.TASK_VCORES])
@@ -83,6 +92,15 @@ class ClusterBackend:
 
     def close(self) -> None:
         self._manager.close()
+
+    def _make_journal_dir(self, path: str) -> None:
+        problem = f"{locality.JOURNAL_DIR.name} must be an hdfs:/// folder, and {path!r} is none"
+        if not paths.is_url(path):
+            raise InvalidConfig(f"{problem}.")
+        try:
+            hdfs.of_cluster(self._manager.address).mkdir(path)
+        except (FileExistsError, NotADirectoryError):
+            raise InvalidConfig(f"{problem}: a file is in the way.") from None
 
     def _sizes(self) -> list[Resources]:
         return [node.capacity for node in self._cluster.nodes]

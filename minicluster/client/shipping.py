@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from minicluster.api.errors import InputNotFound, InvalidDAG
 from minicluster.client.bundles import Bundles, File, walk
 from minicluster.client.code import local_files
+from minicluster.dfs import paths
+from minicluster.fs import filesystem
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -16,7 +18,7 @@ _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 def check_shipped(paths: Iterable[str]) -> None:
     by_name: dict[str, str] = {}
     for path in paths:
-        if not (os.path.isfile(path) or os.path.isdir(path)):
+        if not (entry := filesystem(path).stat(path)) or entry.kind == "other":
             raise InputNotFound(f"Cannot ship {path}: there is no such file or folder.")
         name = os.path.basename(path)
         if by_name.setdefault(name, path) != path:
@@ -34,6 +36,8 @@ def resources(
     found = []
     for path in shipped:
         name = os.path.basename(path)
+        if paths.is_url(path):
+            path = bundles().fetched(path)
         if os.path.isdir(path):
             files = list(walk(name, path))
         elif name.lower().endswith(_ARCHIVE_SUFFIXES):

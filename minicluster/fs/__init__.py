@@ -8,13 +8,15 @@ from __future__ import annotations
 import re
 
 from minicluster.api.errors import InvalidDAG
+from minicluster.fs.hdfs import ClusterFileSystem
 from minicluster.fs.interface import Entry, FileSystem
 from minicluster.fs.local import LocalFileSystem
 
 __all__ = ["Entry", "FileSystem", "filesystem"]
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_BY_SCHEME: dict[str, FileSystem] = {"file": LocalFileSystem()}
+# Hadoop also writes hdfs:/a, and os.path.dirname leaves only "hdfs:" of the root.
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*(?=://)|(?i:hdfs)(?=:/|:$))")
+_BY_SCHEME: dict[str, FileSystem] = {"file": LocalFileSystem(), "hdfs": ClusterFileSystem()}
 
 
 def filesystem(path: str) -> FileSystem:
@@ -23,6 +25,7 @@ def filesystem(path: str) -> FileSystem:
     scheme = match[1].lower() if match else "file"
     if scheme not in _BY_SCHEME:
         raise InvalidDAG(
-            f"Cannot use {path!r}: there is no file system for {scheme}:// URLs. Give a local path."
+            f"Cannot use {path!r}: there is no file system for {scheme}:// URLs. "
+            "Give a local path, or an hdfs:/// one."
         )
     return _BY_SCHEME[scheme]

@@ -17,6 +17,8 @@ class Entry(NamedTuple):
     kind: Literal["file", "folder", "other"]  # Other: a pipe, a device or a broken link.
     size_bytes: int = 0
     is_link: bool = False
+    modified: float = 0  # Seconds since the epoch.
+    replication: int = 1
 
     @property
     def name(self) -> str:
@@ -32,6 +34,8 @@ class Block(NamedTuple):
 
 class FileSystem(ABC):
     """Failures are raised as the matching OSError."""
+
+    preload: tuple[str, ...] = ()  # What it imports when first used.
 
     @abstractmethod
     def absolute(self, path: str) -> str:
@@ -76,6 +80,9 @@ class FileSystem(ABC):
     def blocks(self, path: str) -> Sequence[Block]:
         """Empty if the file is equally near to every node."""
         return ()
+
+    def note_scratch(self, scratch: str, destination: str) -> None:  # noqa: B027
+        """For a file system that stops with the cluster, and so must later tidy up by itself."""
 
     def open_arrow(self, path: str) -> pa.NativeFile:
         import pyarrow as pa

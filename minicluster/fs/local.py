@@ -34,8 +34,10 @@ class LocalFileSystem(FileSystem):
         if is_link and os.path.exists(path):
             status = os.stat(path)
         if stat.S_ISREG(status.st_mode):
-            return Entry(path, "file", status.st_size, is_link)
-        return Entry(path, "folder" if stat.S_ISDIR(status.st_mode) else "other", 0, is_link)
+            return Entry(path, "file", status.st_size, is_link, status.st_mtime)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(path, "folder", 0, is_link, status.st_mtime)
+        return Entry(path, "other", 0, is_link, status.st_mtime)
 
     def list(self, folder: str) -> Sequence[Entry]:
         prefix = os.path.join(folder, "")

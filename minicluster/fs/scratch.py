@@ -30,9 +30,10 @@ def claim(staging_dir: str, scratch: str, destination: str) -> None:
     draft = file.with_name(f"{file.name}.{os.urandom(4).hex()}")
     draft.write_text(json.dumps([scratch, destination]))
     draft.replace(file)
+    filesystem(scratch).note_scratch(scratch, destination)
 
 
-def release(staging_dir: str, scratch: str, destination: str) -> None:
+def undo(scratch: str, destination: str) -> None:
     """Remove the folder. If a commit stopped half way, the old output goes back first."""
     files = filesystem(scratch)
     with contextlib.suppress(FileNotFoundError):
@@ -41,14 +42,18 @@ def release(staging_dir: str, scratch: str, destination: str) -> None:
             if files.stat(replaced) and not files.stat(destination):
                 files.rename(replaced, destination)
     files.remove(scratch)
+
+
+def release(staging_dir: str, scratch: str, destination: str) -> None:
+    undo(scratch, destination)
     # An attempt that is still being stopped may have added a file. Then the sweep tries again.
-    if not files.stat(scratch):
+    if not filesystem(scratch).stat(scratch):
         _claim_file(staging_dir, scratch).unlink(missing_ok=True)
 
 
 def sweep(staging_dir: str) -> None:
     """Release every claim. Call it only once the application's processes are gone."""
     for file in Path(staging_dir, _CLAIMS).glob("*"):
-        # A torn claim was never acted on.
+        # A torn claim was never acted on. A cluster's file system may have stopped already.
         with contextlib.suppress(ValueError, OSError):
             release(staging_dir, *json.loads(file.read_text()))

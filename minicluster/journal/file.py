@@ -34,6 +34,10 @@ class Journal(NamedTuple):
     torn_bytes: int  # What follows the last valid record.
 
 
+def file_name(epoch: int) -> str:
+    return f"{_PREFIX}{epoch}"
+
+
 def read_journal(history_dir: str) -> Journal:
     """The valid records of the highest epoch. It may be read while a master writes."""
     return JournalReader(history_dir).read()
@@ -54,7 +58,7 @@ class JournalReader:
             self._epoch, self._offset = epoch, 0
         if not epoch:
             return Journal([], 0, 0)
-        path = self._folder / f"{_PREFIX}{epoch}"
+        path = self._folder / file_name(epoch)
         with path.open("rb") as file:
             file.seek(self._offset)
             data = file.read()
@@ -96,7 +100,7 @@ class JournalWriter:
 
     def __init__(self, history_dir: str, epoch: int) -> None:
         self.inherited = read_journal(history_dir).records
-        self.path = os.path.join(history_dir, f"{_PREFIX}{epoch}")
+        self.path = os.path.join(history_dir, file_name(epoch))
         unfinished = f"{self.path}.new"
         self._fd = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from minicluster.api.config import Config
-from minicluster.fs import scratch
+from minicluster.fs import hdfs, scratch
 from minicluster.launch import history
 from minicluster.launch.layout import Run, StateDir, locked, remove_tree
+
+if TYPE_CHECKING:
+    from minicluster.launch.state import ClusterAddress
 
 _CLUSTER_LOGS_KEPT = 100
 
 
-def clear_staging(staging_dir: Path) -> None:
-    scratch.sweep(str(staging_dir))
+def clear_staging(staging_dir: Path, address: ClusterAddress | None) -> None:
+    with hdfs.using(partial(hdfs.of_cluster, address) if address else None):
+        scratch.sweep(str(staging_dir))
     remove_tree(staging_dir)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import ClusterUnreachable
+from minicluster.fs import hdfs
 from minicluster.launch.control import command
 from minicluster.launch.node import Node, heal
 from minicluster.launch.settings import Settings
@@ -16,6 +17,7 @@ from minicluster.launch.state import ClusterAddress
 
 if TYPE_CHECKING:
     from minicluster.client.client import Client
+    from minicluster.dfs.client import Dfs
 
 
 class MiniCluster:
@@ -84,6 +86,11 @@ class MiniCluster:
     def webhdfs_url(self) -> str:
         """Scheme, host and port, as WebHDFS clients take it. They need the token too."""
         return self.address.webhdfs_url
+
+    @property
+    def dfs(self) -> Dfs:
+        """Its file system, which `hdfs:///` means in the jobs that it runs."""
+        return hdfs.of_cluster(self.address)
 
     @property
     def nodes(self) -> list[Node]:

@@ -3,6 +3,7 @@
     runs/<stamp>/        one start of a cluster: its address and scratch data; removed on stop
     logs/<stamp>.log     what that cluster's own processes printed
     history/<app id>/    an application's record, journal and container logs
+    dfs/<name>/          the file system of the cluster with that name; kept on stop
 
 A run is alive while its folder is locked. The kernel drops the lock with the last holder, so
 neither a crash nor a reused pid can make a dead cluster look alive.
@@ -69,6 +70,10 @@ class Run:
 
     def node_dir(self, node: str) -> Path:
         return self.path / node
+
+    def dfs_dir(self, cluster_name: str) -> Path:
+        """The name node's database, and a folder of blocks for each node."""
+        return self.state.path / "dfs" / cluster_name if cluster_name else self.path / "dfs"
 
     def is_alive(self) -> bool:
         try:

@@ -22,6 +22,7 @@ from minicluster.launch.settings import MAX_NODES, Settings
 from minicluster.nm import manager as node_manager
 from minicluster.rm.server import node_subject
 from minicluster.rpc import tokens
+from minicluster.rpc.links import Network
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ class Nodes:
         settings: Settings,
         token: str,
         resource_manager: str,
+        name_node: str,
         selector: selectors.BaseSelector,
         sweep: Callable[[], None],
     ) -> None:
@@ -67,6 +69,7 @@ class Nodes:
         self._settings = settings
         self._token = token
         self._resource_manager = resource_manager
+        self._name_node = name_node
         self._selector = selector
         self._sweep = sweep
         self._nodes: dict[str, Node] = {}
@@ -133,6 +136,9 @@ class Nodes:
                 conf=self._settings.conf,
                 conditions=self.conditions,
                 resource_manager=self._resource_manager,
+                name_node=self._name_node,
+                network=Network(str(self._run.path / "links"), self._settings.racks),
+                block_dir=str(self._run.dfs_dir(self._settings.name) / id),
                 token=tokens.issue(self._token, node_subject(id)),
                 supervisor=theirs,
                 starter=starter,

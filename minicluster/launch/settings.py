@@ -13,7 +13,10 @@ from minicluster.api.errors import InvalidConfig
 MAX_NODES = 256
 HEARTBEATS_PER_EXPIRY = 10
 # What every node manager hosts, and what nearly every container needs imported.
-AUXILIARY_SERVICES = {"shuffle": "shuffle_handler.service:serve"}
+AUXILIARY_SERVICES = {
+    "shuffle": "shuffle_handler.service:serve",
+    "data": "minicluster.dfs.data_node:serve",
+}
 COMMON_MODULES = ("am.main", "task_runtime.container")
 # What the supervisor offers once for the whole cluster. See `services`.
 CLUSTER_SERVICES = {"dfs": "minicluster.dfs.name_node:serve", "web": "minicluster.web.server:serve"}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from minicluster.api.errors import ClusterUnreachable, Refused
 from minicluster.launch import history
@@ -34,6 +35,7 @@ class ClusterAddress:
     token: str = field(repr=False)
     control: str = ""  # host:port of the supervisor.
     services: dict[str, str] = field(default_factory=dict, compare=False)  # Name to URL.
+    conf: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def web_url(self) -> str:

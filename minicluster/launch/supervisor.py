@@ -62,8 +62,15 @@ class Supervisor:
         settings = self._settings
         gc.enable()
         self._start_resource_manager()
+        name_node = self._services.urls["dfs"]
         self._nodes = Nodes(
-            self._run, settings, self._token, self._rm_address, self._selector, self._sweep
+            self._run,
+            settings,
+            self._token,
+            self._rm_address,
+            name_node,
+            self._selector,
+            self._sweep,
         )
         self._saboteur = Saboteur(self._nodes, self._children.descendants, self._replace_manager)
         control = ControlPort(self._selector, self._token, self._commands())
@@ -74,6 +81,7 @@ class Supervisor:
             self._token,
             control.address,
             self._services.urls,
+            dict(settings.conf),
         )
         self._services.offer(address, settings, self._run)
         write_atomically(self._run.address_file, json.dumps(asdict(address)))

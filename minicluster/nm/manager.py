@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, NoReturn
 import grpc
 
 from minicluster.api.config import Config, cluster
-from minicluster.api.hosting import ContainerContext, HostedApplication
+from minicluster.api.hosting import ContainerContext, HostedApplication, ServiceContext
 from minicluster.launch.conditions import Conditions
 from minicluster.launch.layout import remove_tree
 from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, HEARTBEATS_PER_EXPIRY
@@ -29,6 +29,7 @@ from minicluster.nm.localizer import Localizer
 from minicluster.nm.services import HostedService
 from minicluster.rpc import channels
 from minicluster.rpc import resource_manager_pb2 as pb
+from minicluster.rpc.links import Network
 from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ class NodeSpec(NamedTuple):
     conf: Config
     conditions: Conditions
     resource_manager: str
+    name_node: str
+    network: Network
+    block_dir: str
     token: str
     supervisor: socket.socket  # Takes orders for fork servers, and hears that this node is up.
     starter: socket.socket | None  # Waits for a line that says this node is up.
@@ -55,10 +59,18 @@ class NodeManager:
         self._spec = spec
         self._applications: dict[str, HostedApplication] = {}
         self._containers: dict[str, Container] = {}
-        is_cut_off = partial(spec.conditions.is_cut, spec.id)
+        context = partial(
+            ServiceContext,
+            spec.id,
+            spec.conf,
+            application=self._applications.get,
+            is_cut_off=partial(spec.conditions.is_cut, spec.id),
+            network=spec.network,
+            block_dir=spec.block_dir,
+            secret=spec.token,
+        )
         self._services = {
-            name: HostedService(target, spec.id, spec.conf, self._applications.get, is_cut_off)
-            for name, target in AUXILIARY_SERVICES.items()
+            name: HostedService(target, context) for name, target in AUXILIARY_SERVICES.items()
         }
         self._urls = {name: service.url for name, service in self._services.items()}
         cache_bytes = spec.conf[cluster.RESOURCE_CACHE_MB] * 2**20
@@ -163,6 +175,8 @@ class NodeManager:
             services=self._urls,
             app_secret=start.app_secret,
             payload=start.spec.payload,
+            name_node=self._spec.name_node,
+            network=self._spec.network,
         )
         self._containers[context.id] = Container(context, start.spec, self._spec.conditions)
         run = self._in_background(self._run_container(context.id, list(start.spec.services)))

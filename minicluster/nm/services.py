@@ -6,25 +6,17 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from minicluster.api.config import Config
-from minicluster.api.hosting import AuxiliaryService, HostedApplication, ServiceContext
+from minicluster.api.hosting import AuxiliaryService, ServiceContext
 from minicluster.api.loading import load
 
 
 class HostedService:
-    def __init__(
-        self,
-        target: str,
-        node: str,
-        conf: Config,
-        application: Callable[[str], HostedApplication | None],
-        is_cut_off: Callable[[str], bool],
-    ) -> None:
+    def __init__(self, target: str, context: Callable[[socket.socket], ServiceContext]) -> None:
         listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
         listener.setblocking(False)
         self.url = "http://{}:{}".format(*listener.getsockname())
         self._target = target
-        self._context = ServiceContext(node, conf, listener, application, is_cut_off)
+        self._context = context(listener)
         self._wanted = asyncio.Event()
 
     def want(self) -> None:

@@ -15,6 +15,7 @@ from minicluster.api.config import cluster
 from minicluster.launch import cleanup, history
 from minicluster.launch.layout import Run, remove_tree
 from minicluster.launch.settings import Settings
+from minicluster.launch.state import read_address
 from minicluster.rm.applications import FINAL_STATES
 from minicluster.rpc import resource_manager_pb2 as pb
 
@@ -125,7 +126,7 @@ class Reports:
         state = pb.ApplicationReport.State.Name(report.state)
         record = self._shown[report.id].record.ended(state, report.diagnostics)
         try:
-            cleanup.clear_staging(Path(report.staging_dir))
+            cleanup.clear_staging(Path(report.staging_dir), read_address(self._run))
             record.write()
         except OSError as error:
             log.error("Cannot record the end of %s: %s", report.id, error)

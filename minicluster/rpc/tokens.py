@@ -43,6 +43,10 @@ def is_valid(secret: str, token: str) -> bool:
     return same(issue(secret, claimed_subject(token)), token)
 
 
+def for_file_system(app_id: str, app_secret: str) -> str:
+    return issue(app_secret, f"dfs/{app_id}")
+
+
 def master_subject(app_id: str, epoch: int) -> str:
     return f"master/{app_id}/{epoch}"
 

@@ -33,15 +33,16 @@ class Exchange:
     """
 
     def __init__(
-        self, task: TaskInfo, url: str, dag: int, request: Request, tick: Callable[[], None]
+        self, task: TaskInfo, node: str, url: str, request: Request, tick: Callable[[], None]
     ) -> None:
         self._task = task
         self._url = url
         self._tick = tick
+        self._route = task.container.network.route(task.conf, node, task.container.node)
         self._outputs = len(request.outputs)
         body = request.to_json()
         self._message = (
-            f"POST {shuffle_admin.dag_path(task.container.app_id, dag)} HTTP/1.1\r\n"
+            f"POST {shuffle_admin.dag_path(task.container.app_id, task.dag)} HTTP/1.1\r\n"
             f"Host: {urlsplit(url).netloc}\r\n"
             f"Authorization: {shuffle_admin.authorization(task.container.app_secret)}\r\n"
             f"From: {task.container.node}\r\n"
@@ -147,6 +148,8 @@ class Exchange:
         if view and self._response.readinto(view) < len(view):
             raise ConnectionResetError("the connection closed in the middle of a reply")
         self.remaining -= len(view)
+        if self._route:
+            self._route.carry(len(view), self._tick)
 
 
 class _IdleConnections(dict[str, socket.socket]):

@@ -141,7 +141,9 @@ class Fetcher:
                 ids = [due.location.id for due in batch]
                 request = protocol.Request(ids, first.want.partitions, self._keys)
                 tick = partial(self._stop_if_retracted, batch)
-                exchange = Exchange(self._task, first.location.url, self._task.dag, request, tick)
+                exchange = Exchange(
+                    self._task, first.output.node, first.location.url, request, tick
+                )
                 stack.callback(exchange.close)
                 try:
                     exchange.send()

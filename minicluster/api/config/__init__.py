@@ -11,7 +11,16 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, overload
 
-from minicluster.api.config import cartesian, cluster, formats, master, shuffle, sorting, testing
+from minicluster.api.config import (
+    cartesian,
+    cluster,
+    formats,
+    locality,
+    master,
+    shuffle,
+    sorting,
+    testing,
+)
 from minicluster.api.config.inert import INERT_TEZ_KEYS
 from minicluster.api.config.key import DEFINED, Key, T
 from minicluster.api.errors import InvalidConfig
@@ -23,6 +32,7 @@ __all__ = [
     "cartesian",
     "cluster",
     "formats",
+    "locality",
     "master",
     "shuffle",
     "sorting",

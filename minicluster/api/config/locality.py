@@ -1,12 +1,7 @@
-"""Config keys of the file system, of placing tasks near their data, and of slow links."""
+"""Config keys of the cluster's file system, and of slow links."""
 
 from minicluster.api.config.key import Key
 
-ENABLED = Key(
-    "minicluster.locality.enabled",
-    True,
-    "Place tasks near their input. If false, hints are ignored, but locality is still counted.",
-)
 BLOCK_BYTES = Key(
     "dfs.blocksize", 128 * 2**20, "The block size of new files, in bytes.", minimum=1, maximum=2**40
 )

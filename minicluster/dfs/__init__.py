@@ -1,0 +1,1 @@
+"""The cluster's file system: a name node, a data node in each node manager, and their client."""
