@@ -20,6 +20,7 @@ _COMMANDS = {
     "apps": ("applications", "List applications."),
     "kill": ("applications", "Kill an application."),
     "logs": ("applications", "Print an application's logs."),
+    "dfs": ("dfs", "Use a cluster's file system."),
     "simulate": ("simulate", "Predict a job on a cluster of any size, in virtual time."),
     "hadoop": ("hadoop", "Run a Hadoop Streaming job or file command."),
     "hadoop-home": ("hadoop", "Print a folder to use as HADOOP_HOME."),

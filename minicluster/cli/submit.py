@@ -14,12 +14,15 @@ import click
 
 import minicluster as mc
 from minicluster.api.config import master
-from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
+from minicluster.api.counters import DAG_COUNTER, LOCALITY_BYTES, TASK_COUNTER
 from minicluster.cli import progress
 from minicluster.cli.arguments import bind
 from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option, name_option
 from minicluster.cli.output import say, show, show_json, show_table
 from minicluster.cli.targets import example_names, load_target, users_code
+from minicluster.dfs import paths
+from minicluster.fs import hdfs
+from minicluster.launch.state import find_cluster, running_clusters
 
 if TYPE_CHECKING:
     from minicluster.faults import Fault
@@ -80,6 +83,7 @@ def submit_command(
         if detach and not isinstance(job, mc.DAG):
             raise mc.Refused(f"{target} yields its DAGs one by one, so it cannot be detached.")
         if local:
+            hdfs.use(lambda: hdfs.of_cluster(find_cluster(name)))
             client = stack.enter_context(mc.Client.local(conf=conf))
         else:
             address = stack.enter_context(cluster_for_job(name, conf, temporary_allowed=not detach))
@@ -88,6 +92,8 @@ def submit_command(
 
         def run(dag: mc.DAG) -> mc.Result:
             began = time.monotonic()
+            if not local and not address.name:
+                _check_outputs_outlast_cluster(dag)
             handle = _submit(client, dag, ship, faults)
             faults.clear()
             try:
@@ -106,6 +112,8 @@ def submit_command(
             say(f"DAG {dag.name!r} SUCCEEDED in {time.monotonic() - began:.2f} s.")
             if not as_json:
                 _show_result(dag, result, all_counters=counters, pairs=dag is job)
+            if summary := _locality_summary(result):
+                say(summary)
             return result
 
         try:
@@ -140,8 +148,6 @@ def _build(target: str, args: tuple[str, ...]) -> mc.DAG | Generator[Any, mc.Res
 def cluster_for_job(
     name: str, conf: dict[str, str], *, temporary_allowed: bool
 ) -> Iterator[ClusterAddress]:
-    from minicluster.launch.state import find_cluster, running_clusters
-
     running = [address.name for address in running_clusters()]
     maybe_mistyped = running and name != DEFAULT_CLUSTER
     if name in running or maybe_mistyped or not temporary_allowed:
@@ -192,6 +198,30 @@ def _leave_running(client: mc.Client, handle: mc.DAGHandle, *, quiet: bool) -> d
         show(handle.app_id)
     facts = {"state": status.state, "counters": {}, "diagnostics": status.diagnostics}
     return {"app_id": handle.app_id, "name": handle.name, **facts}
+
+
+def _check_outputs_outlast_cluster(dag: mc.DAG) -> None:
+    owners: list[Any] = [*dag.vertices.values(), *dag.groups.values()]
+    for sink in (sink for owner in owners for sink in owner.sinks.values()):
+        if paths.is_url(path := str(getattr(sink, "path", ""))):
+            raise mc.Refused(
+                f"The output {path} would be lost with the temporary cluster. "
+                "Run `minicluster start` first, or give a local path."
+            )
+
+
+def _locality_summary(result: mc.Result) -> str:
+    """Empty if no task had a place to be."""
+    levels = "DATA_LOCAL", "RACK_LOCAL", "OTHER_LOCAL"
+    local, rack, other = (result.counters[DAG_COUNTER][f"{level}_TASKS"] for level in levels)
+    if not (tasks := local + rack + other):
+        return ""
+    near, *far = (result.counters[TASK_COUNTER][name] / 2**20 for name in LOCALITY_BYTES)
+    read = f"; read {near:,.1f} MiB locally, {sum(far):,.1f} MiB over the network"
+    return (
+        f"Locality: {local:,} of {tasks:,} tasks data-local ({local / tasks:.0%}), {rack:,} "
+        f"rack-local, {other:,} elsewhere{read if near or any(far) else ''}."
+    )
 
 
 def _report(result: mc.Result) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class LocalBackend:
 
     def start(self, name: str, conf: Config, task: Resources | None) -> LocalApplication:
         id = f"local_{time.time_ns()}"
-        folders = {
+        folders: dict[str, Any] = {
             f"{use}_dir": os.path.join(self._folder, id, use)
             for use in ("work", "local", "staging", "history")
         }
