@@ -100,6 +100,9 @@ class EdgeOutput(BatchingOutput):
         )
         report = publish(self._ctx, file, note.to_bytes())
         self._buffer.close()
+        if report.size_bytes > self._ctx.memory_bytes:
+            # Arrow keeps freed memory, which the container's next task may need for fetching.
+            pa.default_memory_pool().release_unused()
         if is_sampled(self._shuffle):
             # The ranges are not known yet, but they will be about even.
             count = self._ctx.partitions
