@@ -11,10 +11,9 @@ _MIB = 2**20
 
 
 class Budget(NamedTuple):
-    # Partitioned blocks that an unordered output holds, or fetched ones that an input does.
-    held: int
+    held: int  # Partitioned blocks that an unordered output keeps in memory.
     run: int  # Sorted at once. That takes up to three times as much for a while.
-    window: int  # Merged at once. With its copies, four times as much is alive.
+    window: int  # Merged at once. With its copies and the allocator's slack, several times that.
     heads: int  # The current blocks of all runs being merged.
     block: int
     factor: int
@@ -23,7 +22,7 @@ class Budget(NamedTuple):
     def of(cls, ctx: PortContext) -> Budget:
         conf, memory = ctx.task.conf, ctx.memory_bytes
         buffer = conf[sorting.SORT_MB] * _MIB
-        window = max(1, min(memory // 16, buffer // 4, 16 * _MIB))
+        window = max(1, min(memory // 32, buffer // 4, 16 * _MIB))
         return cls(
             held=min(memory * 2 // 5, buffer),
             run=max(1, min(memory // 5, buffer)),
