@@ -17,6 +17,7 @@ _COMMANDS = {
     "token": ("cluster", "Print a cluster's token."),
     "node": ("node", "Kill, pause, resume, restart or add a node."),
     "submit": ("submit", "Run a job."),
+    "verify": ("verify", "Tell whether a job would break on a cluster, and why."),
     "apps": ("applications", "List applications."),
     "kill": ("applications", "Kill an application."),
     "logs": ("applications", "Print an application's logs."),

@@ -20,11 +20,13 @@ _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 _KINDS: dict[Any, Any] = {int: click.INT, float: click.FLOAT, bool: click.BOOL}
 
 
-def bind(target: str, function: Callable[..., Any], words: Sequence[str]) -> inspect.BoundArguments:
+def bind(
+    target: str, function: Callable[..., Any], words: Sequence[str], command: str = "submit"
+) -> inspect.BoundArguments:
     """Words fill the parameters in order. `--name value` and `--name=value` fill one by name."""
     signature = inspect.signature(function)
     usage = " ".join(
-        ["Usage: minicluster submit", target, *map(_usage, signature.parameters.values())]
+        ["Usage: minicluster", command, target, *map(_usage, signature.parameters.values())]
     )
     try:
         positional, named = _split(words, signature)

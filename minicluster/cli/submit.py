@@ -7,7 +7,7 @@ import inspect
 import signal
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,7 +19,7 @@ from minicluster.cli import progress
 from minicluster.cli.arguments import bind
 from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option, name_option
 from minicluster.cli.output import say, show, show_json, show_table
-from minicluster.cli.targets import example_names, load_target, users_code
+from minicluster.cli.targets import drive, example_names, load_target, users_code
 from minicluster.dfs import paths
 from minicluster.fs import hdfs
 from minicluster.launch.state import find_cluster, running_clusters
@@ -118,7 +118,7 @@ def submit_command(
 
         try:
             if not isinstance(job, mc.DAG):
-                _drive(job, target, run)
+                drive(job, target, run)
             elif detach:
                 handle = _submit(client, job, ship, faults)
                 reports.append(_leave_running(client, handle, quiet=as_json))
@@ -167,27 +167,6 @@ def _submit(
         handle = client.submit(dag, faults=faults)
     say(f"Submitted DAG {dag.name!r} to {handle.app_id}.")
     return handle
-
-
-def _drive(
-    job: Generator[Any, mc.Result, Any], target: str, run: Callable[[mc.DAG], mc.Result]
-) -> None:
-    """A DAG that fails raises DAGFailed at its `yield`, where the job may catch it."""
-    resume: Callable[[Any], Any] = job.send
-    news: Any = None
-    with contextlib.closing(job):
-        while True:
-            with users_code(f"The job {target}"):
-                try:
-                    dag = resume(news)
-                except StopIteration:
-                    return
-            if not isinstance(dag, mc.DAG):
-                raise mc.Refused(f"{target} yielded {dag!r}. It must yield DAGs.")
-            try:
-                resume, news = job.send, run(dag)
-            except mc.DAGFailed as error:
-                resume, news = job.throw, error
 
 
 def _leave_running(client: mc.Client, handle: mc.DAGHandle, *, quiet: bool) -> dict[str, Any]:

@@ -10,12 +10,16 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import minicluster.examples
-from minicluster.api.errors import MiniClusterError, Refused
+from minicluster.api.dag import DAG
+from minicluster.api.errors import DAGFailed, MiniClusterError, Refused
+
+if TYPE_CHECKING:
+    from minicluster.client.result import Result
 
 _DEFAULT_FUNCTION = "build"
 
@@ -57,6 +61,28 @@ def load_target(target: str) -> Callable[..., Any]:
             f"{place}:FUNCTION. It defines: {', '.join(own) or 'nothing'}."
         )
     return function
+
+
+def drive(job: Generator[Any, Result, Any], target: str, run: Callable[[DAG], Result]) -> None:
+    """Run the DAGs that a job yields.
+
+    A DAG that fails raises DAGFailed at its `yield`, where the job may catch it.
+    """
+    resume: Callable[[Any], Any] = job.send
+    news: Any = None
+    with contextlib.closing(job):
+        while True:
+            with users_code(f"The job {target}"):
+                try:
+                    dag = resume(news)
+                except StopIteration:
+                    return
+            if not isinstance(dag, DAG):
+                raise Refused(f"{target} yielded {dag!r}. It must yield DAGs.")
+            try:
+                resume, news = job.send, run(dag)
+            except DAGFailed as error:
+                resume, news = job.throw, error
 
 
 def _load_module(place: str) -> ModuleType:

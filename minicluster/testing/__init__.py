@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from minicluster.api.loading import load
 
-__all__ = ["ClusterPool", "Difference", "run_processor", "verify"]
+__all__ = ["Caution", "ClusterPool", "Difference", "run_processor", "verify"]
 
 if TYPE_CHECKING:
     from minicluster.testing.pool import ClusterPool
     from minicluster.testing.processors import run_processor
-    from minicluster.testing.verification import Difference, verify
+    from minicluster.testing.verification import Caution, Difference, verify
 else:
     _MODULES = {"ClusterPool": "pool", "run_processor": "processors"}
 

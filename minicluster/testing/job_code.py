@@ -11,23 +11,27 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from minicluster.client.code import is_local
 from minicluster.client.pickling import with_nested
 
-Kind = Literal["random", "clock", "place", "hash", "set", "global", "registry", "attempt"]
-
-_NAMES: dict[Kind, str] = {
+_NAMES: dict[str, str] = {
     "random": "random choice choices shuffle sample randint randrange uniform gauss getrandbits "
     "Random default_rng uuid1 uuid4 urandom token_hex",
     "clock": "time time_ns now utcnow today monotonic perf_counter",
-    "place": "getpid gethostname getcwd node work_dir id environ getenv",
+    "place": "getpid gethostname getcwd node work_dir id",
     "hash": "hash __hash__",
     "set": "set frozenset BUILD_SET",
     "global": "STORE_GLOBAL",
     "registry": "registry",
     "attempt": "attempt",
+    "task": "task_index parallelism",
+    "order": "next list tuple join max min sorted enumerate zip islice deque dict "
+    "setdefault append UNPACK_EX",
+    "batches": "batches",
+    "environment": "environ getenv env",
+    "files": "open exists isfile is_file glob listdir read_text read_bytes",
 }
 _CHANGES = (
     "STORE_SUBSCR STORE_ATTR DELETE_SUBSCR STORE_DEREF next "
@@ -98,7 +102,7 @@ def _outer_variables(function: FunctionType) -> dict[str, Any]:
     return outer | dict(zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False))
 
 
-def suspects(roots: Iterable[object], kind: Kind) -> list[Line]:
+def suspects(roots: Iterable[object], kind: str) -> list[Line]:
     """The lines that do something of this kind, in the code that `roots` lead to."""
     found = definitions(*roots)
     shared = {name for cls in found if isinstance(cls, type) for name in _state(vars(cls))}

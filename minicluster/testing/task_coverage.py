@@ -51,7 +51,7 @@ def _merge(measurement: Coverage, reports: list[Path], branch: bool) -> None:
 
 
 def _original(path: str, digest: str, measured: Iterable[str]) -> str | None:
-    """A container runs a copy of a shipped module, with the same content and the same path end."""
+    """A container runs a copy of a shipped module, with the same content and package names."""
     twins = [
         candidate
         for candidate in measured
@@ -59,4 +59,4 @@ def _original(path: str, digest: str, measured: Iterable[str]) -> str | None:
         and os.path.isfile(candidate)
         and hashlib.sha256(Path(candidate).read_bytes()).hexdigest() == digest
     ]
-    return max(twins, key=lambda t: len(os.path.commonprefix([t[::-1], path[::-1]])), default=None)
+    return max(twins, key=lambda twin: len({*Path(twin).parts} & {*Path(path).parts}), default=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import random
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _CUTS_PER_BATCH = 15
+# The beginnings of the variables that any machine has, or that the node itself sets.
+_EVERYWHERE = (
+    *("PATH", "HOME", "USER", "LOGNAME", "PWD", "LANG", "LC_", "TZ", "TMP", "PYTHON", "LD_"),
+    *("MINICLUSTER_", "OMP_", "OPENBLAS_", "ARROW_", "JE_", "GRPC_"),
+)
 
 
 class ProbedAttempt(Attempt):
@@ -45,6 +51,10 @@ class ProbedAttempt(Attempt):
 
     def _process(self) -> None:
         ctx = self.ctx
+        if ctx.conf[testing.BARE_ENVIRONMENT] and ctx.container.resource_manager:
+            for name in os.environ.keys() - self.code.spec.env.keys():
+                if not name.startswith(_EVERYWHERE):
+                    del os.environ[name]
         if ctx.conf[testing.SMALL_BATCHES]:
             ctx.inputs = {name: _CutInput(port, self._random) for name, port in ctx.inputs.items()}
         with recording(ctx) if ctx.conf[testing.RECORDING] else contextlib.nullcontext():

@@ -26,6 +26,11 @@ BUFFER_BYTES = Key(
     minimum=0,
 )
 SMALL_BATCHES = Key("minicluster.test.small-batches", False, "Cut the batches that tasks read.")
+BARE_ENVIRONMENT = Key(
+    "minicluster.test.bare-environment",
+    False,
+    "Containers keep only their vertex's env, and the variables that every machine has.",
+)
 RECORDING = Key(
     "minicluster.test.recording",
     "",

@@ -1,0 +1,171 @@
+"""`verify`: run a job cleanly, then as a cluster might, and compare."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import shlex
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from minicluster.api.config import Config
+from minicluster.api.dag import DAG
+from minicluster.api.errors import Refused
+from minicluster.testing.job_code import short_path
+from minicluster.testing.verifying import conditions
+from minicluster.testing.verifying.conditions import Trial
+from minicluster.testing.verifying.report import Finding, Report
+from minicluster.testing.verifying.runner import Runner
+from minicluster.testing.verifying.search import Options, Search
+
+RUNS = 3
+TOLERANCE = 1e-9
+
+
+class Difference(AssertionError):
+    """The job's result depends on how it is run. The text is the report."""
+
+    def __init__(self, finding: Finding, report: Report) -> None:
+        super().__init__(str(finding))
+        self.finding = finding
+        self.report = report
+
+
+class Caution(UserWarning):
+    """A risk that `verify` noticed, which need not be a bug."""
+
+
+def verify(
+    build: Callable[..., Any],
+    *args: Any,
+    runs: int = RUNS,
+    seed: int = 0,
+    may_differ: Iterable[str] = (),
+    skip: Iterable[str] = (),
+    only: Iterable[str] = (),
+    tolerance: float = TOLERANCE,
+    conf: Mapping[str, Any] | None = None,
+) -> Report:
+    """Raise Difference, an AssertionError, if the job `build(*args)` would break on a cluster.
+
+    Each condition is tried alone, then `runs` seeded mixtures with faults. Sinks are redirected.
+    `may_differ` names sinks, their columns ("sink.column") and counters ("group.name") that
+    are not compared. `skip` names conditions to leave out; `only`, those of a single run.
+    A job that fails in every mode raises its own DAGFailed.
+    """
+    __tracebackhide__ = True
+    if not callable(build):
+        raise Refused(f"verify takes the function that builds the DAG, not {build!r}.")
+    request = Request(
+        *_command_line_of(build, args),
+        runs=runs,
+        seed=seed,
+        may_differ=_listed(may_differ),
+        skip=_listed(skip),
+        only=_listed(only),
+        tolerance=tolerance,
+        conf=conf or {},
+    )
+    finding, report = request.run(functools.partial(build, *args), args)
+    if finding:
+        raise Difference(finding, report)
+    for caution in report.cautions:
+        warnings.warn(caution, Caution, stacklevel=2)
+    return report
+
+
+class Request:
+    """One call of `verify`, or one command. `words` is None if no command can give the same."""
+
+    def __init__(
+        self,
+        target: str,
+        words: Sequence[str] | None,
+        *,
+        runs: int,
+        seed: int,
+        may_differ: Sequence[str],
+        skip: Sequence[str],
+        only: Sequence[str],
+        tolerance: float,
+        conf: Mapping[str, Any],
+        ship: Sequence[str] = (),
+    ) -> None:
+        if type(runs) is not int or runs < 0 or type(seed) is not int or not tolerance >= 0:
+            raise Refused(
+                f"runs is a whole number from 0, seed a whole number and tolerance a number from "
+                f"0, not {runs!r}, {seed!r} and {tolerance!r}."
+            )
+        self._target, self._words, self._ship = target, words, ship
+        self._runs, self._seed, self._tolerance = runs, seed, tolerance
+        self._may_differ, self._skipped = may_differ, conditions.named(skip)
+        self._only = tuple(map(conditions.parse_step, only))
+        self._conf = Config.check(conf)
+
+    def run(
+        self,
+        build: Callable[[], Any],
+        arguments: Sequence[object],
+        progress: Callable[[str, str, str], None] = lambda *news: None,
+    ) -> tuple[Finding | None, Report]:
+        def checked() -> Any:
+            if isinstance(job := build(), DAG) or inspect.isgenerator(job):
+                return job
+            raise Refused(f"{self._target} returned {job!r}. It must return a DAG, or yield DAGs.")
+
+        options = Options(
+            self._runs,
+            self._seed,
+            self._may_differ,
+            self._skipped,
+            self._only,
+            self._tolerance,
+            arguments,
+            self._replay,
+            progress,
+        )
+        with Runner(checked, self._target, self._conf, self._ship, self._seed) as runner:
+            search = Search(runner, options)
+            return search.run(), search.report
+
+    def _replay(self, trial: Trial) -> str:
+        lists = {"only": list(map(repr, trial.steps)), "may_differ": list(self._may_differ)}
+        single: dict[str, Any] = {"seed": trial.seed}
+        single |= {"tolerance": self._tolerance} if self._tolerance != TOLERANCE else {}
+        if self._words is None:
+            given = single | lists | {"conf": dict(self._conf)}
+            keywords = (
+                f"{name}={value!r}" for name, value in given.items() if value or name == "seed"
+            )
+            return f"verify({self._target}, {', '.join(keywords)})"
+        lists |= {"ship": [*self._ship], "conf": [f"{k}={v}" for k, v in self._conf.items()]}
+        pairs = [*single.items(), *((name, v) for name, values in lists.items() for v in values)]
+        flags = [word for name, v in pairs for word in (f"--{name.replace('_', '-')}", str(v))]
+        return shlex.join(["minicluster", "verify", *flags, self._target, *self._words])
+
+
+def _listed(given: Iterable[Any]) -> list[str]:
+    return [given] if isinstance(given, str) else [str(each) for each in given]
+
+
+def _command_line_of(
+    build: Callable[..., Any], args: Sequence[Any]
+) -> tuple[str, list[str] | None]:
+    """The TARGET and ARGs that stand for this call, or else the call's own first arguments."""
+    name = getattr(build, "__name__", "build")
+    module = inspect.getmodule(build)
+    file = getattr(module, "__file__", None)
+    if file and getattr(module, name, None) is build:
+        parameters = inspect.signature(build).parameters.values()
+        if len(args) <= len(parameters) and all(map(_survives_as_text, args, parameters)):
+            is_in_a_package = module and "." in module.__name__ and "@pytest_ar" not in vars(module)
+            place = module.__name__ if module and is_in_a_package else short_path(file)
+            return f"{place}:{name}", list(map(str, args))
+    return ", ".join([name, *(f"{arg!r}" if len(repr(arg)) < 80 else "..." for arg in args)]), None
+
+
+def _survives_as_text(value: Any, parameter: inspect.Parameter) -> bool:
+    is_annotated = parameter.annotation is not parameter.empty
+    return isinstance(value, str) or (is_annotated and isinstance(value, int | float | os.PathLike))

@@ -1,0 +1,1 @@
+"""The parts of `verify`. `minicluster.testing.verification` puts them together."""

@@ -1,0 +1,137 @@
+"""The conditions under which `verify` runs a job, and which of them suit a given job."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from minicluster import faults
+from minicluster.api.errors import Refused
+
+if TYPE_CHECKING:
+    from minicluster.testing.verifying.outcomes import Outcome
+
+FAULTS, UNSHIPPED_FILES = "faults", "unshipped-files"
+# In the order in which they are tried. Local mode differs in most ways at once, so it is last.
+MEANINGS = {
+    "repeat": "the job runs a second time",
+    "combiner-never": "the combiner does not run",
+    "combiner-many": "the combiner runs on parts of a key's values, then on its own results",
+    "one-task": "one task reads the whole list, as in local mode",
+    "more-tasks": "more tasks share the work, as on a larger input",
+    "value-order-reversed": "values arrive in reverse order",
+    "value-order-shuffled": "values arrive in shuffled order",
+    "spills": "outputs spill to disk",
+    "small-batches": "batches are cut into small ones",
+    "retry": "each task fails after finishing its work, and runs again",
+    "one-container": "one container runs all tasks in turn",
+    "fresh-interpreter": "each task has a new interpreter, with its own hash seed",
+    "bare-environment": "tasks do not inherit your environment variables",
+    "local": "the job runs in local mode",
+}
+SKIPPABLE = MEANINGS | {
+    FAULTS: "containers, nodes and the master are killed, and outputs lost or corrupted",
+    UNSHIPPED_FILES: "no task may read a file beside the job's code by its full path",
+}
+_FOR_THE_WHOLE_JOB = ("repeat", "one-container", "local")
+_MIXABLE = ("combiner-never", "combiner-many", "value-order-shuffled", "spills")
+
+
+class Condition(NamedTuple):
+    name: str
+    vertex: str = ""  # Empty: wherever it applies.
+
+    def __repr__(self) -> str:
+        return f"{self.name}@{self.vertex}" if self.vertex else self.name
+
+
+Step = Condition | faults.Fault
+
+
+class Trial(NamedTuple):
+    """One run of the job. With no steps it is the clean run: each task in a fresh container."""
+
+    steps: tuple[Step, ...] = ()
+    seed: int = 0
+
+    def has(self, name: str, vertex: str | None = None) -> bool:
+        conditions = (step for step in self.steps if isinstance(step, Condition))
+        return any(
+            c.name == name and (vertex is None or c.vertex in ("", vertex)) for c in conditions
+        )
+
+    @property
+    def faults(self) -> list[faults.Fault]:
+        return [step for step in self.steps if isinstance(step, faults.Fault)]
+
+    @property
+    def names(self) -> list[str]:
+        names = (step.name if isinstance(step, Condition) else FAULTS for step in self.steps)
+        return list(dict.fromkeys(names))
+
+
+def parse_step(text: str) -> Step:
+    """`name`, `name@vertex`, or a fault as Python writes it."""
+    name, _, vertex = text.partition("@")
+    if "(" in name:
+        return faults.parse_fault(text)
+    if name not in MEANINGS or (vertex and name in _FOR_THE_WHOLE_JOB):
+        raise Refused(f"There is no condition {text!r}. There are {', '.join(MEANINGS)}.")
+    return Condition(name, vertex)
+
+
+def vertices_of(step: Step) -> set[str]:
+    if isinstance(step, Condition):
+        return {step.vertex} - {""}
+    places = {value[0] for value in vars(step).values() if isinstance(value, tuple)}
+    return places | ({step.vertex} if hasattr(step, "vertex") else set())
+
+
+def named(beginnings: Iterable[str]) -> set[str]:
+    """`value-order` stands for both of its conditions, and so does `combiner`."""
+    known, found = list(SKIPPABLE), set()
+    for given in beginnings:
+        if not (matches := {name for name in known if f"{name}-".startswith(f"{given}-")}):
+            raise Refused(f"There is no condition {given!r}. There are {', '.join(known)}.")
+        found |= matches
+    return found
+
+
+def steps_for(name: str, clean: Outcome) -> tuple[Step, ...]:
+    """The condition at each vertex where it can change something."""
+    if name in _FOR_THE_WHOLE_JOB:
+        needs_many_slots = name != "repeat" and any(dag.is_concurrent for dag in clean.dags)
+        return () if needs_many_slots else (Condition(name),)
+    suited = (v.name for dag in clean.dags for v in dag.vertices.values() if name in v.conditions)
+    return tuple(Condition(name, vertex) for vertex in dict.fromkeys(suited))
+
+
+def mixed_trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[Trial]:
+    """Each has a fault plan, and some conditions at some vertices."""
+    mixable = [s for name in _MIXABLE if name not in skipped for s in steps_for(name, clean)]
+    for number in range(runs):
+        chance = random.Random(f"{seed} {number}")
+        steps = [step for step in mixable if chance.random() < 0.5]
+        steps += [] if FAULTS in skipped else _fault_plan(clean, chance)
+        if steps:
+            yield Trial(tuple(steps), chance.randrange(10_000))
+
+
+def _fault_plan(clean: Outcome, chance: random.Random) -> Sequence[faults.Fault]:
+    dag = chance.choice(clean.dags)
+    vertices = [vertex for vertex in dag.vertices.values() if "retry" in vertex.conditions]
+    plan: dict[type, faults.Fault] = {}
+    for vertex in chance.choices(vertices, k=3) if vertices else ():
+        name, task = vertex.name, chance.randrange(vertex.tasks)
+        choices: list[faults.Fault] = [
+            faults.KillContainer(name, task, at="end"),
+            faults.KillNode((name, task), after=(name, vertex.tasks)),
+        ]
+        if vertex.has_edges_out:
+            choices += [faults.LoseOutput(name, task), faults.CorruptOutput(name, task)]
+        if dag.survives_its_master:
+            choices.append(faults.KillAM(after=(name, task + 1)))
+        fault = chance.choice(choices)
+        plan[type(fault)] = fault
+    return list(plan.values())

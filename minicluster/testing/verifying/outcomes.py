@@ -1,0 +1,152 @@
+"""What one run of a job did, as its attempts recorded it."""
+
+from __future__ import annotations
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
+from minicluster.api.dag import DAG, Edge, Vertex
+from minicluster.api.edges import Broadcast, ScatterGather
+from minicluster.api.layout import lay_out
+from minicluster.api.recording import Opened, Written, recording_path
+from minicluster.api.sources import ListSource
+
+if TYPE_CHECKING:
+    from minicluster.client.result import Result
+
+Record = tuple[tuple[str, ...], tuple[Any, ...]]  # Its columns, and its frozen values.
+
+MORE_TASKS = 3
+_ENGINES_COUNTERS = (TASK_COUNTER, DAG_COUNTER, "FileSystemCounter", "org.apache.")
+
+
+class VertexRun:
+    def __init__(self, dag: DagRun, given: Vertex) -> None:
+        self._dag = dag
+        self.given = given
+        self.name = given.name
+        self.dag_name = dag.given.name
+        self.history = dag.result.vertices[given.name]
+        self.tasks = self.history.parallelism or 0
+        self.edges_in = dag.layout.in_edges[given]
+        self.edges_out = [edge for edge in dag.given.edges if given in edge.source.members]
+        self.has_edges_out = bool(self.edges_out)
+        groups = [group for group in dag.given.groups.values() if given in group.members]
+        self.sinks = [*given.sinks, *(name for group in groups for name in group.sinks)]
+
+    def entries(self) -> Iterator[Written | Opened]:
+        """Of the attempt that counts for each task: the successful one, or else the last."""
+        chosen: dict[int, Path] = {}
+        for attempt in sorted(self.history.attempts, key=lambda a: a.state == "SUCCEEDED"):
+            place = attempt.vertex, attempt.task, attempt.number, attempt.container or ""
+            if (path := Path(recording_path(self._dag.folder, *place))).exists():
+                chosen[attempt.task] = path
+        for path in chosen.values():
+            with path.open("rb") as file:
+                while file.peek(1):
+                    yield pickle.load(file)
+
+    def records(self, output: str) -> Counter[Record]:
+        records: Counter[Record] = Counter()
+        for entry in self.entries():
+            if isinstance(entry, Written) and entry.output == output:
+                records.update((entry.columns, row) for row in entry.rows)
+        return records
+
+    @cached_property
+    def opened(self) -> list[Opened]:
+        return sorted({entry for entry in self.entries() if isinstance(entry, Opened)})
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """The job's own."""
+        return {
+            f"{group}.{name}": value
+            for group, values in self.history.counters.items()
+            if not group.startswith(_ENGINES_COUNTERS)
+            for name, value in values.items()
+        }
+
+    @property
+    def code(self) -> list[object]:
+        """Its processor, and the functions that run as it writes."""
+        return [self.given.processor, *self.plugins("combiner"), *self.plugins("partitioner")]
+
+    def plugins(self, role: str) -> list[Any]:
+        given = (getattr(edge.kind._shuffle, role) for edge in self.edges_out)
+        return [getattr(plugin, "function", plugin) for plugin in given if plugin is not None]
+
+    @property
+    def reads_only_lists(self) -> bool:
+        sources = self.given.sources.values()
+        return bool(sources) and all(type(source) is ListSource for source in sources)
+
+    @property
+    def has_a_free_task_count(self) -> bool:
+        """Whether the engine chose it, and no other vertex depends on the choice."""
+        given, layout = self.given, self._dag.layout
+        return (
+            layout.parallelism[given] is None
+            and layout.managers[given] is None
+            and all(
+                type(source).__module__ == ListSource.__module__
+                for source in given.sources.values()
+            )
+            and not any(map(_ties_task_counts, [*self.edges_in, *self.edges_out]))
+            and all(edge.destination.manager is None for edge in self.edges_out)
+        )
+
+    @cached_property
+    def conditions(self) -> set[str]:
+        """Those that could change what it does."""
+        read = self.history.counters[TASK_COUNTER]
+        records = read["INPUT_RECORDS_PROCESSED"] + read["REDUCE_INPUT_GROUPS"]
+        combiners, is_free = self.plugins("combiner"), self.has_a_free_task_count
+        suits = {
+            "combiner-never": combiners,
+            "combiner-many": any(map(callable, combiners)),
+            "one-task": is_free and self.reads_only_lists and self.tasks > 1,
+            "more-tasks": is_free and self.tasks < MORE_TASKS <= records,
+            "value-order-reversed": self.edges_in,
+            "value-order-shuffled": self.edges_in,
+            "spills": self.edges_out,
+            "small-batches": self.edges_in or self.given.sources,
+            # What has crossed a concurrent edge cannot be taken back.
+            "retry": not self._dag.is_concurrent,
+            "fresh-interpreter": True,
+            "bare-environment": True,
+        }
+        return {name for name, suited in suits.items() if suited and self.tasks}
+
+
+def _ties_task_counts(edge: Edge) -> bool:
+    return type(edge.kind) not in (ScatterGather, Broadcast)
+
+
+class DagRun:
+    def __init__(self, given: DAG, result: Result, folder: str) -> None:
+        self.given = given
+        self.result = result
+        self.folder = folder
+        self.layout = lay_out(given)
+        self.is_concurrent = any(edge.kind.concurrent for edge in given.edges)
+        # A recovered master does not bring a job's own vertex managers back.
+        self.survives_its_master = all(v.manager is None for v in given.vertices.values())
+        self.vertices = {v.name: VertexRun(self, v) for v in self.layout.parallelism}
+
+
+@dataclass
+class Outcome:
+    dags: list[DagRun] = field(default_factory=list)
+    error: Exception | None = None  # What ended the job, if it did not succeed.
+    seconds: float = 0
+
+    @property
+    def vertices(self) -> list[VertexRun]:
+        return [vertex for dag in self.dags for vertex in dag.vertices.values()]

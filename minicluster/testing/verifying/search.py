@@ -1,0 +1,195 @@
+"""Try the conditions in turn, and narrow the first difference down to the least that shows it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from minicluster.api.errors import Refused
+from minicluster.testing.job_code import suspects
+from minicluster.testing.verifying import causes, conditions, files
+from minicluster.testing.verifying.comparing import Comparer, Mismatch, failure
+from minicluster.testing.verifying.conditions import FAULTS, MEANINGS, Condition, Step, Trial
+from minicluster.testing.verifying.outcomes import Outcome
+from minicluster.testing.verifying.report import Finding, Report, finding
+from minicluster.testing.verifying.rewriting import can_be_redirected
+from minicluster.testing.verifying.runner import Runner
+
+_REPEAT = Trial((Condition("repeat"),))
+# Clean runs that must agree before a difference is put down to a condition.
+_REPEATS = 3
+# A replay cannot fix a task's hash seed, nor the job's own dice.
+_BY_CHANCE, _TRIES = ("repeat", "fresh-interpreter"), 5
+# These can show only where a vertex has several tasks.
+_NEED_SEVERAL_TASKS = ("value-order-reversed", "one-container", "fresh-interpreter")
+
+
+@dataclass
+class Options:
+    runs: int
+    seed: int
+    may_differ: Sequence[str]
+    skipped: set[str]
+    only: tuple[Step, ...]
+    tolerance: float
+    arguments: Sequence[object]
+    replay: Callable[[Trial], str]
+    # Told the conditions of each run, what they mean, and "same", "caution" or "DIFFERS".
+    progress: Callable[[str, str, str], None]
+
+
+class Search:
+    def __init__(self, runner: Runner, options: Options) -> None:
+        self._runner = runner
+        self._options = options
+        self._began_at = time.time()
+        self.report = Report()
+
+    def run(self) -> Finding | None:
+        options, clean = self._options, self._run_cleanly()
+        if clean.error:
+            return self._explain_failure(clean)
+        self._check_only()
+        if options.only:
+            trial = Trial(options.only, options.seed)
+            mismatch = self._shows(trial, _TRIES)
+            self._tell(trial, "DIFFERS" if mismatch else "same")
+            return mismatch and self._explain(trial, mismatch)
+        for vertex, opened in files.unshipped_reads(clean, options.arguments):
+            if conditions.UNSHIPPED_FILES not in options.skipped:
+                headline = f"DAG {self._name!r} reads, in vertex {vertex.name!r}, a file of yours."
+                cause, replay = causes.unshipped(opened), options.replay(Trial((), options.seed))
+                return finding(self._name, Trial(), Mismatch(vertex, ""), cause, replay, headline)
+        self.report.cautions += [*files.cautions(clean), *self._sinks_not_run()]
+        return self._try_all()
+
+    def _run_cleanly(self) -> Outcome:
+        self._clean = clean = self._runner.run(Trial())
+        if not clean.dags:
+            raise clean.error or Refused("The job yielded no DAG, so there is nothing to verify.")
+        self._name = clean.dags[0].given.name
+        options = self._options
+        self._comparer = Comparer(clean, options.may_differ, options.tolerance, self._began_at)
+        if causes.side_effects(clean.vertices):
+            # Its `build` may be what prepares the files that its tasks write.
+            self._runner.builds_anew = True
+        return clean
+
+    def _check_only(self) -> None:
+        known = list(dict.fromkeys(vertex.name for vertex in self._clean.vertices))
+        for step in self._options.only:
+            if unknown := conditions.vertices_of(step) - set(known):
+                raise Refused(f"The job has no vertex {min(unknown)!r}. It has {', '.join(known)}.")
+
+    def _try_all(self) -> Finding | None:
+        more_tasks: tuple[Step, ...] = ()
+        for trial in self._trials():
+            shown = trial
+            if trial.names[0] in _NEED_SEVERAL_TASKS:
+                trial = trial._replace(steps=more_tasks + trial.steps)
+            # Counters are not compared across task counts, so the plain form is tried too.
+            mismatch = self._shows(trial)
+            if not mismatch and trial != shown and any(v.counters for v in self._clean.vertices):
+                trial, mismatch = shown, self._shows(shown)
+            if mismatch is None:
+                self._tell(shown, "same")
+                more_tasks = trial.steps if trial.names == ["more-tasks"] else more_tasks
+                continue
+            is_caution = self._is_only_a_risk(shown, mismatch)
+            self._tell(shown, "caution" if is_caution else "DIFFERS")
+            trial, mismatch = self._narrow(trial, mismatch)
+            if not is_caution or trial.has("repeat"):
+                return self._explain(trial, mismatch)
+            self.report.cautions.append(str(self._explain(trial, mismatch)))
+        return None
+
+    def _trials(self) -> Iterator[Trial]:
+        options = self._options
+        for name in MEANINGS:
+            if name not in options.skipped and (steps := conditions.steps_for(name, self._clean)):
+                yield Trial(steps, options.seed)
+        yield from conditions.mixed_trials(self._clean, options.skipped, options.runs, options.seed)
+
+    def _is_only_a_risk(self, trial: Trial, mismatch: Mismatch) -> bool:
+        if trial.names == ["one-task"]:
+            # A job that seeds by task, or names its tasks, means to depend on them.
+            code = [vertex.given.processor for vertex in self._clean.vertices]
+            return bool(suspects(code, "task") or suspects(code, "random"))
+        if trial.names == ["local"]:
+            return mismatch.error is not None  # The job is fine on a cluster.
+        return trial.names in (["more-tasks"], ["bare-environment"])
+
+    def _shows(self, trial: Trial, tries: int = 1) -> Mismatch | None:
+        for _ in range(tries if any(map(trial.has, _BY_CHANCE)) else 1):
+            if mismatch := self._comparer.mismatch(trial, self._runner.run(trial, self._clean)):
+                return mismatch
+        return None
+
+    def _narrow(self, trial: Trial, mismatch: Mismatch) -> tuple[Trial, Mismatch]:
+        if trial.has("repeat"):
+            return trial, mismatch
+        if "repeat" not in self._options.skipped and (again := self._shows(_REPEAT, _REPEATS)):
+            return _REPEAT._replace(seed=trial.seed), again
+        if trial.has("local") and not mismatch.error and (other := self._other_hash_seeds()):
+            trial, mismatch = other
+        for step in trial.steps if len(trial.steps) > 1 else ():
+            if alone := self._shows(single := trial._replace(steps=(step,))):
+                return single, alone
+        for step in trial.steps if len(trial.steps) > 2 else ():
+            rest = trial._replace(steps=tuple(each for each in trial.steps if each != step))
+            if len(rest.steps) > 1 and (still := self._shows(rest)):
+                trial, mismatch = rest, still
+        return trial, mismatch
+
+    def _other_hash_seeds(self) -> tuple[Trial, Mismatch] | None:
+        """This process has a hash seed of its own too, which a single try may have missed."""
+        code = [each for vertex in self._clean.vertices for each in vertex.code]
+        if not (suspects(code, "hash") or suspects(code, "set")):
+            return None
+        trial = Trial(conditions.steps_for("fresh-interpreter", self._clean), self._options.seed)
+        mismatch = self._shows(trial, _REPEATS)
+        return (trial, mismatch) if mismatch else None
+
+    def _explain(self, trial: Trial, mismatch: Mismatch) -> Finding:
+        cause = causes.diagnose(trial, mismatch, self._clean)
+        name = mismatch.vertex.dag_name if mismatch.vertex else self._name
+        return finding(name, trial, mismatch, cause, self._options.replay(trial))
+
+    def _explain_failure(self, clean: Outcome) -> Finding:
+        """A job that fails in local mode as well is simply broken, and its own error says why."""
+        assert clean.error
+        if self._runner.run(Trial((Condition("local"),)), Outcome(seconds=clean.seconds)).error:
+            raise clean.error
+        mismatch = failure(clean, clean.dags[-1])
+        cause = causes.not_on_the_cluster(clean.error)
+        together = Trial((Condition("one-container"),))
+        if not self._runner.run(together, Outcome(seconds=clean.seconds)).error:
+            cause = causes.diagnose(together, mismatch, clean)
+        trial, name = Trial((), self._options.seed), clean.dags[-1].given.name
+        headline = f"DAG {name!r} passes in local mode, but fails on a cluster."
+        return finding(name, trial, mismatch, cause, self._options.replay(trial), headline)
+
+    def _sinks_not_run(self) -> list[str]:
+        owners = [
+            owner
+            for dag in self._clean.dags
+            for kind in (dag.given.vertices, dag.given.groups)
+            for owner in kind.values()
+        ]
+        names = {n for o in owners for n, sink in o.sinks.items() if not can_be_redirected(sink)}
+        return [
+            f"Sink {name!r} cannot be redirected, so its own output and committer were not run. "
+            "What tasks wrote to it was compared."
+            for name in sorted(names)
+        ]
+
+    def _tell(self, trial: Trial, verdict: str) -> None:
+        name, *others = trial.names
+        if others or name == FAULTS:
+            kinds = [type(fault).__name__ for fault in trial.faults]
+            name, meaning = "mixed", ", ".join([n for n in trial.names if n != FAULTS] + kinds)
+        else:
+            meaning = MEANINGS[name]
+        self.report.tried.append(f"{name}: {meaning}")
+        self._options.progress(name, meaning, verdict)
