@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Mapping
 
 from minicluster.api.config import master
 from minicluster.api.connectors import Sink, Source
 from minicluster.api.errors import InvalidDAG
+from minicluster.fs import as_prefix
 
 
 def check_paths(
     sources: Mapping[str, Source], sinks: Mapping[str, Sink], *, commits_early: bool
 ) -> None:
     """The keys describe the connectors. Those on files have `paths` or a `folder`."""
-    folders = {what: _real(path) for what, s in sinks.items() if (path := getattr(s, "folder", ""))}
+    folders = {
+        what: as_prefix(path) for what, s in sinks.items() if (path := getattr(s, "folder", ""))
+    }
     in_order = sorted(folders, key=folders.__getitem__)
     for outer, inner in itertools.pairwise(in_order):
         if folders[inner].startswith(folders[outer]):
@@ -28,13 +30,8 @@ def check_paths(
     if not commits_early:
         return
     for (sink, folder), (what, source) in itertools.product(folders.items(), sources.items()):
-        if any(_real(path).startswith(folder) for path in getattr(source, "paths", ())):
+        if any(as_prefix(path).startswith(folder) for path in getattr(source, "paths", ())):
             raise InvalidDAG(
                 f"The {sink} would replace {folder} while the {what} may still be reading it. "
                 f"Write to another folder, or leave {master.COMMIT_ON_DAG_SUCCESS.name} true."
             )
-
-
-def _real(path: str) -> str:
-    """With links resolved and a final slash, so that a prefix is a parent."""
-    return (path if "://" in path else os.path.realpath(path)).rstrip("/") + "/"

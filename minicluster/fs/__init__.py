@@ -5,6 +5,7 @@ Sources, sinks and committers reach them only through `filesystem(path)`.
 
 from __future__ import annotations
 
+import os
 import re
 
 from minicluster.api.errors import InvalidDAG
@@ -12,7 +13,7 @@ from minicluster.fs.hdfs import ClusterFileSystem
 from minicluster.fs.interface import Entry, FileSystem
 from minicluster.fs.local import LocalFileSystem
 
-__all__ = ["Entry", "FileSystem", "filesystem"]
+__all__ = ["Entry", "FileSystem", "as_prefix", "filesystem"]
 
 # Hadoop also writes hdfs:/a, and os.path.dirname leaves only "hdfs:" of the root.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*(?=://)|(?i:hdfs)(?=:/|:$))")
@@ -29,3 +30,8 @@ def filesystem(path: str) -> FileSystem:
             "Give a local path, or an hdfs:/// one."
         )
     return _BY_SCHEME[scheme]
+
+
+def as_prefix(path: str) -> str:
+    """With links resolved and a final slash, so that a prefix is a parent."""
+    return (path if "://" in path else os.path.realpath(path)).rstrip("/") + "/"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from minicluster.fs import filesystem
+from minicluster.fs import as_prefix, filesystem
 
 CHUNK_BYTES = 2**20
 
@@ -35,7 +35,7 @@ def copy_tree(source: str, target: str, *, overwrite: bool = False) -> None:
     entry, existing = origin.stat(source), files.stat(target)
     if entry is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)
-    if f"{target}/".startswith(f"{source.rstrip('/')}/"):
+    if as_prefix(target).startswith(as_prefix(source)):
         raise OSError(errno.EINVAL, "Cannot be copied into itself", source)
     if existing and not (overwrite and (existing.kind == "folder") == (entry.kind == "folder")):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
@@ -46,4 +46,6 @@ def copy_tree(source: str, target: str, *, overwrite: bool = False) -> None:
     children = origin.list(source)
     files.make_folder(target)
     for child in children:
+        if child.kind == "other":
+            raise OSError(errno.EINVAL, "Is a pipe, a device or a broken link", child.path)
         copy_tree(child.path, f"{target}/{child.name}", overwrite=overwrite)

@@ -13,7 +13,7 @@ import minicluster as mc
 from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
 from minicluster.cli.output import one_line, say, show
 from minicluster.hadoop.options import USAGE, Options, UsageError
-from minicluster.hadoop.streaming import MAP, REDUCE, build_dag
+from minicluster.hadoop.streaming import MAP, OUTPUT_DIR, REDUCE, build_dag
 
 FAILED, FILE_NOT_FOUND, BAD_CONFIGURATION, OUTPUT_EXISTS, IO_ERROR, INTERRUPTED = range(1, 7)
 
@@ -36,7 +36,7 @@ _FRAMEWORK_COUNTERS = {
 
 
 def run_jar(words: Sequence[str], connect: Connect) -> int:
-    """`connect(dag, must_outlast_us)` gives the client."""
+    """`connect(dag, lasting)` gives a client: if `lasting`, not that of a temporary cluster."""
     warnings.showwarning = lambda message, *_, **__: _log("WARN", _STREAM_JOB, str(message))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     launching = "Error launching job ,"
@@ -84,7 +84,8 @@ def _run(words: Sequence[str], connect: Connect) -> int:
         for name, value in sorted(properties.values.items()):
             show(f"STREAM: {name}={value}")
     background = bool(options.all("background"))
-    with connect(dag, background) as client:
+    stays_on_cluster = not properties.values[OUTPUT_DIR].startswith("file:")
+    with connect(dag, background or stays_on_cluster) as client:
         handle = client.submit(dag)
         job = handle.app_id.replace("application_", "job_")
         _log("INFO", "impl.YarnClientImpl", f"Submitted application {handle.app_id}")

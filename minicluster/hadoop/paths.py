@@ -15,6 +15,7 @@ from minicluster.hadoop.properties import Properties
 
 LOCAL = "file:///"
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
+_THIS_MACHINE = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d+)?")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MAX_ALTERNATIVES = 100_000
 
@@ -27,7 +28,7 @@ def default_filesystem(properties: Properties) -> str:
     given = properties.text("fs.defaultFS", "hdfs:///").strip()
     if given == "local" or given.startswith("file:"):
         return LOCAL
-    if not given.startswith("hdfs:"):
+    if not given.startswith("hdfs:/"):
         raise InvalidConfig(f"The default file system is hdfs:/// or file:///, not {given!r}.")
     return given
 
@@ -38,12 +39,14 @@ def qualify(given: str, default: str) -> str:
         raise InvalidConfig("A path cannot be empty.")
     if match := _URI.fullmatch(given):
         scheme, host, path = match[1].lower(), match[2] or "", match[3] or "/"
-        if scheme == "file" and host in ("", "localhost"):
+        # Commands written for a Hadoop on this machine name it, as in hdfs://localhost:9000/.
+        host = "" if _THIS_MACHINE.fullmatch(host) else host
+        if scheme == "file" and not host:
             return path
         return f"{scheme}://{host}{posixpath.normpath(path)}"
     if default == LOCAL:
         return given if os.path.isabs(given) else os.path.join(".", given)
-    root = default.rstrip("/") if default.strip("/") != "hdfs:" else "hdfs://"
+    root = _root_and_rest(qualify(default, default))[0]
     return root + posixpath.normpath(posixpath.join("/user", user_name(), given))
 
 

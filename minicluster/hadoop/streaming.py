@@ -25,6 +25,7 @@ from minicluster.hadoop.properties import Properties, choose_class
 from minicluster.hadoop.splits import Splitting, StreamingSource
 
 MAP, REDUCE = "map", "reduce"
+OUTPUT_DIR = "mapreduce.output.fileoutputformat.outputdir"
 
 _TASKS = "minicluster.hadoop.task"
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
@@ -62,7 +63,7 @@ def build_dag(options: Options, properties: Properties) -> mc.DAG:
     for name, value in {
         "mapreduce.job.name": properties.text("mapreduce.job.name").strip() or "streamjob",
         "mapreduce.job.user.name": paths.user_name(),
-        "mapreduce.output.fileoutputformat.outputdir": paths.as_uri(output),
+        OUTPUT_DIR: paths.as_uri(output),
     }.items():
         properties.set(name, value)
         properties.text(name)

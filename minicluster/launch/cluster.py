@@ -16,6 +16,8 @@ from minicluster.launch.starter import StartedCluster
 from minicluster.launch.state import ClusterAddress
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from minicluster.client.client import Client
     from minicluster.dfs.client import Dfs
 
@@ -91,6 +93,13 @@ class MiniCluster:
     def dfs(self) -> Dfs:
         """Its file system, which `hdfs:///` means in the jobs that it runs."""
         return hdfs.of_cluster(self.address)
+
+    @property
+    def hadoop_home(self) -> Path:
+        """A folder to use as HADOOP_HOME, whose `bin/hadoop` works on this cluster."""
+        from minicluster.hadoop.home import home_of_running
+
+        return home_of_running(self.address)
 
     @property
     def nodes(self) -> list[Node]:
