@@ -21,13 +21,13 @@ def by_rows(data: Path, out: Path) -> mc.DAG:
     return _build(data, _count_rows, _rank_rows, mc.TextSink(out))
 
 
-def by_columns(data: Path, out: Path) -> mc.DAG:
+def by_columns(data: Path | str, out: Path) -> mc.DAG:
     return _build(data, _count_columns, _rank_columns, mc.ParquetSink(out))
 
 
-def _build(data: Path, count: Any, rank: Any, sink: Any) -> mc.DAG:
+def _build(data: Path | str, count: Any, rank: Any, sink: Any) -> mc.DAG:
     dag = mc.DAG("wordcount")
-    counts = dag.vertex("count", count, 2, sources={"text": mc.TextSource(data / "input")})
+    counts = dag.vertex("count", count, 2, sources={"text": mc.TextSource(f"{data}/input")})
     ranks = dag.vertex("rank", rank, 1, sinks={"counts": sink})
     dag.edge(counts, ranks, mc.ScatterGather(ordered=False))
     return dag
