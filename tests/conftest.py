@@ -2,6 +2,8 @@
 
 import pytest
 
+import minicluster as mc
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_home(tmp_path_factory):
@@ -20,3 +22,15 @@ def cluster(mini_clusters):
 @pytest.fixture
 def client(cluster):
     return cluster.client()
+
+
+@pytest.fixture(scope="module", params=["direct", "network", "cluster"])
+def each_mode(request):
+    """Like `any_client`, but one session serves all the tests of a module."""
+    if request.param == "cluster":
+        clusters = request.getfixturevalue("mini_clusters")
+        with clusters.lease(nodes=2, vcores=2, memory_mb=4096) as cluster:
+            yield cluster.client()
+    else:
+        with mc.Client.local(network=request.param == "network") as client:
+            yield client

@@ -20,6 +20,7 @@ class Pool:
         self.dag = 0  # Whose records the changes are.
         self.containers: dict[str, Container] = {}
         self.idle: dict[Container, None] = {}  # Longest idle first.
+        self.expired: dict[Container, None] = {}  # Idle for as long as they may be.
         self.stopping: set[Container] = set()
         self.dying: set[Container] = set()  # Stopping, with an attempt perhaps still at work.
 
@@ -38,6 +39,7 @@ class Pool:
     def rest(self, container: Container) -> None:
         container.idle_since = self._out.now
         self.idle[container] = None
+        self.expired.pop(container, None)
         shortest = self._conf[master.IDLE_RELEASE_MIN_MS]
         if shortest >= 0:
             longest = max(shortest, self._conf[master.IDLE_RELEASE_MAX_MS])
@@ -45,8 +47,13 @@ class Pool:
             self._out.after(seconds, ("idle", container.id), partial(self._expire, container))
 
     def _expire(self, container: Container) -> None:
-        if container in self.idle and self.held > self._conf[master.MIN_HELD_CONTAINERS]:
-            self.release(container)
+        self.expired[container] = None
+
+    def release_expired(self) -> None:
+        expired, self.expired = self.expired, {}
+        for container in expired:
+            if container in self.idle and self.held > self._conf[master.MIN_HELD_CONTAINERS]:
+                self.release(container)
 
     def release(self, container: Container) -> None:
         if container.state is ContainerState.STOPPING or container.id not in self.containers:

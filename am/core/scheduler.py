@@ -155,6 +155,9 @@ class Scheduler:
     def schedule(self) -> None:
         for container in list(self.pool.idle) if self._queues or self.contended else ():
             self._offer(container)
+        # As in Tez, the idle time counts only while no attempt could use the container.
+        if self.pool.expired and not self._eligible():
+            self.pool.release_expired()
         if not self._queues:
             return
         eligible = self._eligible()
