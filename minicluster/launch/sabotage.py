@@ -21,17 +21,19 @@ from minicluster.rpc.supervisor import INJECT
 
 log = logging.getLogger(__name__)
 
-_LONGEST_WAIT_S = 3600  # `select` refuses a timeout of years.
-
 
 class Saboteur:
     def __init__(
-        self, nodes: Nodes, descendants: system.Descendants, restart_rm: Callable[[], None]
+        self,
+        nodes: Nodes,
+        descendants: system.Descendants,
+        restart_rm: Callable[[], None],
+        timers: sched.scheduler,
     ) -> None:
         self._nodes = nodes
         self._descendants = descendants
         self._restart_rm = restart_rm
-        self._timers = sched.scheduler()
+        self._timers = timers
         self._endings: dict[Hashable, sched.Event] = {}
         self._injected: set[tuple[str, int, int]] = set()
 
@@ -47,11 +49,6 @@ class Saboteur:
             "heal": self._heal,
             INJECT: self._inject,
         }
-
-    def end_due_faults(self) -> float | None:
-        """Returns the seconds until it should be called again."""
-        delay = self._timers.run(blocking=False)
-        return None if delay is None else min(delay, _LONGEST_WAIT_S)
 
     def _inject(
         self,

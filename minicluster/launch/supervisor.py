@@ -11,6 +11,7 @@ import gc
 import json
 import logging
 import os
+import sched
 import selectors
 import signal
 import socket
@@ -27,11 +28,14 @@ from minicluster.launch.processes import preload
 from minicluster.launch.sabotage import Saboteur
 from minicluster.launch.services import ClusterServices
 from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, Settings, usable_cpus
+from minicluster.launch.standstill import Standstill
 from minicluster.launch.state import ClusterAddress
 from minicluster.rm import server as resource_manager
 from minicluster.rpc import tokens
 
 log = logging.getLogger(__name__)
+
+_LONGEST_WAIT_S = 3600  # `select` refuses a timeout of years.
 
 
 class Supervisor:
@@ -44,6 +48,7 @@ class Supervisor:
         self._selector.register(self._children, selectors.EVENT_READ, self._reap)
         self._rm_address = "127.0.0.1:0"
         self._services = ClusterServices(self._selector)
+        self._timers = sched.scheduler()
         self._stopping = False
 
     def run(self, starter: socket.socket) -> None:
@@ -52,7 +57,8 @@ class Supervisor:
         try:
             self._start(starter)
             while not (self._stopping or self._children.asked_to_end):
-                for key, _ in self._selector.select(self._saboteur.end_due_faults()):
+                delay = self._timers.run(blocking=False)
+                for key, _ in self._selector.select(delay and min(delay, _LONGEST_WAIT_S)):
                     key.data()
         finally:
             self._children.kill_all()
@@ -72,7 +78,12 @@ class Supervisor:
             self._selector,
             self._sweep,
         )
-        self._saboteur = Saboteur(self._nodes, self._children.descendants, self._replace_manager)
+        self._saboteur = Saboteur(
+            self._nodes, self._children.descendants, self._replace_manager, self._timers
+        )
+        self._standstill = Standstill(
+            self._nodes, lambda: self._rm_pid, self._timers, settings.conf
+        )
         control = ControlPort(self._selector, self._token, self._commands())
         address = ClusterAddress(
             settings.name,
@@ -136,6 +147,7 @@ class Supervisor:
         self._start_resource_manager()
 
     def _reap(self) -> None:
+        self._standstill.child_changed()
         if not (ended := self._children.reap()):
             return
         if self._rm_pid in ended:

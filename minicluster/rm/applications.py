@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Protocol
 
 from minicluster.api.errors import Unschedulable
+from minicluster.rm.model import Application, Container, Shell
 from minicluster.rm.scheduler import Placement, Scheduler, Size
 from minicluster.rpc import resource_manager_pb2 as pb
 
@@ -20,54 +19,6 @@ FINAL_STATES = (Report.SUCCEEDED, Report.FAILED, Report.KILLED)
 # Container numbers are reserved in blocks, so that a successor repeats none.
 _NUMBERS_RESERVED = 1000
 _ADOPTED = -1  # Stands for the ask of a container that an earlier resource manager placed.
-
-
-@dataclass(eq=False)
-class Application:
-    spec: pb.ApplicationSpec
-    report: pb.ApplicationReport
-    secret: str = field(repr=False)
-    ending: pb.Finish | None = None
-    failures: list[str] = field(default_factory=list)
-    containers: dict[str, _Container] = field(default_factory=dict)
-    containers_made: int = 0  # In this epoch.
-    nodes_with_files: set[str] = field(default_factory=set)
-    clearing: bool = False
-    headroom: pb.Headroom | None = field(default_factory=pb.Headroom)  # As its master knows it.
-    saved_as: tuple[object, ...] = ()
-
-    @property
-    def id(self) -> str:
-        return self.report.id
-
-
-@dataclass(eq=False)
-class _Container:
-    id: str
-    app: Application
-    epoch: int
-    placement: Placement
-    launched: bool = False
-
-
-class Shell(Protocol):
-    def tell_node(self, node: str, message: pb.ToNode) -> None: ...
-
-    def tell_master(self, app: Application, message: pb.ToMaster) -> None: ...
-
-    def dismiss_master(self, app: Application) -> None:
-        """Its epoch is over: drop what it has not been told."""
-
-    def show(self, report: pb.ApplicationReport) -> None:
-        """The report may have changed."""
-
-    def save_node(self, report: pb.NodeReport) -> None: ...
-
-    def save_application(self, saved: pb.SavedApplication) -> None:
-        """Before any message that was told since the last save goes out."""
-
-    def conclude(self, app: Application) -> None:
-        """Clear its staging folder, and show its `ending`. Nothing more is said of it."""
 
 
 def size_of(resources: pb.Resources) -> Size:
@@ -84,7 +35,7 @@ class Applications:
         self._shell = shell
         self._scheduler = Scheduler()
         self._nodes: dict[str, pb.NodeReport] = {}
-        self._containers: dict[str, _Container] = {}
+        self._containers: dict[str, Container] = {}
         self._news: defaultdict[Application, pb.ToMaster] = defaultdict(pb.ToMaster)
         self.live: dict[str, Application] = {}
 
@@ -128,7 +79,7 @@ class Applications:
             size = Size(held.resources.memory_mb, held.resources.vcores)
             placement = Placement(app.id, _ADOPTED if size.vcores else None, node, size)
             self._scheduler.adopt(placement)
-            container = _Container(held.container, app, held.epoch, placement, launched=True)
+            container = Container(held.container, app, held.epoch, placement, launched=True)
             self._containers[container.id] = app.containers[container.id] = container
             if container.id == app.report.master_container:
                 app.report.master_pid = held.pid
@@ -189,6 +140,14 @@ class Applications:
         self._end(app, pb.Finish(state=Report.KILLED, diagnostics=diagnostics))
         self._settle()
 
+    def time_passed(self, seconds: float) -> None:
+        """Stop each master that hangs before it has registered."""
+        for app in self.live.values():
+            if app.report.master_pid and not app.report.master_address and app.ending is None:
+                app.unregistered_s += seconds
+                if app.is_overdue:
+                    self._stop(app.containers[app.report.master_container])
+
     def master_said(self, app: Application, message: pb.FromMaster) -> None:
         """From the master of the current epoch."""
         if app.ending is not None:
@@ -239,6 +198,7 @@ class Applications:
         report.epoch += 1
         report.master_address = report.master_node = report.master_container = ""
         report.master_pid = app.containers_made = 0
+        app.unregistered_s = 0
         app.headroom = pb.Headroom()
         self._stop_all(app)
         self._scheduler.ask_for_master(app.id)
@@ -255,7 +215,7 @@ class Applications:
         self._news.pop(app, None)
         self._shell.dismiss_master(app)
 
-    def _stop(self, container: _Container) -> None:
+    def _stop(self, container: Container) -> None:
         if not container.launched:
             why = f"Container {container.id} was released before it was launched."
             reason = pb.ContainerExit.STOPPED
@@ -263,7 +223,7 @@ class Applications:
         elif self._scheduler.nodes[container.placement.node].running:
             self._shell.tell_node(container.placement.node, pb.ToNode(stops=[container.id]))
 
-    def _launch(self, container: _Container, spec: pb.LaunchSpec) -> None:
+    def _launch(self, container: Container, spec: pb.LaunchSpec) -> None:
         app, node = container.app, container.placement.node
         container.launched = True
         app.nodes_with_files.add(node)
@@ -290,6 +250,8 @@ class Applications:
         if container.id != app.report.master_container:
             self._news[app].exits.append(end)
             return
+        if app.is_overdue:
+            end.diagnostics = f"It hung before it could register. {end.diagnostics}"
         if end.reason != pb.ContainerExit.NODE_LOST:  # That is not the master's fault.
             app.failures.append(end.diagnostics)
         if (count := len(app.failures)) < max(1, app.spec.max_attempts):
@@ -305,7 +267,7 @@ class Applications:
         app.containers_made += 1
         prefix = app.id.replace("application", "container")
         container_id = f"{prefix}_{report.epoch:02}_{app.containers_made:06}"
-        container = _Container(container_id, app, report.epoch, placement)
+        container = Container(container_id, app, report.epoch, placement)
         self._containers[container_id] = app.containers[container_id] = container
         if placement.ask is None:
             report.master_container, report.master_node = container_id, placement.node

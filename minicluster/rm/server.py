@@ -16,7 +16,8 @@ import grpc
 from minicluster.api.errors import Unschedulable
 from minicluster.launch.layout import Run
 from minicluster.launch.settings import Settings
-from minicluster.rm.applications import Application, Applications
+from minicluster.rm.applications import Applications
+from minicluster.rm.model import Application
 from minicluster.rm.reports import Reports
 from minicluster.rm.store import Store
 from minicluster.rm.tracker import Link, NodeTracker

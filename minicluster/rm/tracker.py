@@ -60,8 +60,10 @@ class NodeTracker:
             await asyncio.sleep(_ROLL_CALL_TICK_S)
         restore([link.first for link in self._links.values()])
         self.is_open.set()
+        tick_s = self._expiry_s / HEARTBEATS_PER_EXPIRY
         while True:
-            await asyncio.sleep(self._expiry_s / HEARTBEATS_PER_EXPIRY)
+            await asyncio.sleep(tick_s)
+            self._applications.time_passed(tick_s)
             for link in list(self._links.values()):
                 link.silent_ticks += 1
                 if link.silent_ticks > HEARTBEATS_PER_EXPIRY:

@@ -12,10 +12,12 @@ import psutil
 import pytest
 from support.jobs import expected_sums, is_running, one_vertex, sums, wait_until
 from support.mishaps import Gate, application, mishaps, node_states, records
-from support.yarn import processes_of
+from support.yarn import Yarn, processes_of
 
 import minicluster as mc
 from minicluster import faults
+from minicluster.launch import control
+from minicluster.rpc.resource_manager_pb2 import ApplicationSpec
 
 IMPATIENT = {"tez.task.timeout-ms": 500, "yarn.am.liveness-monitor.expiry-interval-ms": 500}
 # Longer than every timeout here. `make soak` waits longer than the default ones too.
@@ -90,6 +92,26 @@ def test_a_stopped_container_or_master_is_replaced(cluster):
         assert "stopped for 500 ms" in result.attempts("only")[0].diagnostics
         os.kill(application(cluster, result.app_id).master_pid, signal.SIGSTOP)
         assert masters(client.run(sums())) == 2
+
+
+def test_a_master_that_hangs_before_it_registers_fails_its_application(impatient_cluster, tmp_path):
+    with Yarn(impatient_cluster.address, tmp_path) as yarn:
+        spec = ApplicationSpec(master=yarn.spec(silence_limit_ms=20))
+        report = yarn.wait_for_end(yarn.call("SubmitApplication", spec))
+    assert report.state == report.FAILED
+    assert "hung before it could register" in report.diagnostics
+
+
+def test_a_stopped_resource_manager_or_fork_server_does_not_hang_a_job(impatient_cluster):
+    client = impatient_cluster.client()
+    client.run(sums(1, 1))
+    pids = control.command(impatient_cluster.address, "processes")
+    for pid in (pids["resource_manager"], *pids["nodes"]["node-2"]["fork_servers"]):
+        os.kill(pid, signal.SIGSTOP)
+    assert dict(
+        client.run(sums(6, conf={"tez.task.resource.memory.mb": 2000})).collected()
+    ) == expected_sums(6)
+    wait_until(lambda: node_states(impatient_cluster)["node-2"] == "LOST")
 
 
 @contextlib.contextmanager

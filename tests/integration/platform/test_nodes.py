@@ -8,6 +8,7 @@ from support.yarn import Yarn, is_gone, wait_until
 
 import minicluster as mc
 from minicluster.launch import control
+from minicluster.rpc import supervisor, tokens
 
 
 def states(yarn):
@@ -73,3 +74,16 @@ def test_the_command_line_does_the_same(home, tmp_path):
     finally:
         control.stop_cluster("c")
     assert node("kill", "node-0").returncode == 3
+
+
+def test_an_applications_token_is_good_only_for_its_own_faults(shared_cluster):
+    address = shared_cluster.address
+    token = supervisor.injection_token("app", tokens.application_secret(address.token, "app"))
+    order = {"dag": 1, "number": 1, "kind": "KillNode", "nodes": ["node-9"], "seconds": 0, "pid": 0}
+    for command, arguments, words in [
+        ("inject", order | {"app": "app"}, "no node 'node-9'"),
+        ("inject", order | {"app": "other"}, "token"),
+        ("nodes", {}, "token"),
+    ]:
+        with pytest.raises(mc.Refused, match=words):
+            supervisor.call(address.control, token, command, arguments, 30)
