@@ -24,7 +24,7 @@ def ls(entries: Sequence[Entry], spell: Spell, flags: Collection[str]) -> None:
     for entry in entries:
         listed = [entry] if "d" in flags else list(content(entry))
         if "t" in flags or "S" in flags:
-            listed.sort(key=lambda e: -e.modified_at if "t" in flags else -e.size_bytes)
+            listed.sort(key=lambda e: -e.modified if "t" in flags else -e.size_bytes)
         if "r" in flags:
             listed.reverse()
         if "R" in flags and "d" not in flags:
@@ -34,7 +34,7 @@ def ls(entries: Sequence[Entry], spell: Spell, flags: Collection[str]) -> None:
         for each in listed:
             is_folder = each.kind == "folder"
             mode = "drwxr-xr-x   -" if is_folder else f"-rw-r--r-- {each.replication:3}"
-            moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.modified_at))
+            moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.modified))
             facts = f"{mode} {owner} supergroup {_size(each.size_bytes, flags):>10} {moment} "
             _print(("" if "C" in flags else facts) + spell(each.path))
 

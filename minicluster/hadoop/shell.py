@@ -261,7 +261,7 @@ def _usage(name: str) -> str:
 
 
 def run_fs(words: Sequence[str]) -> int:
-    rest, generic = list(words), []
+    rest, generic = list(words), list[str]()
     while rest and (rest[0][1:] in GENERIC or rest[0].startswith("-D")):
         taken = 2 if rest[0][1:] in GENERIC else 1
         generic, rest = generic + rest[:taken], rest[taken:]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import minicluster as mc
-from minicluster.api.dag import MAX_TASKS
+from minicluster.api.managers import MAX_TASKS
 from minicluster.fs import Entry, filesystem, text
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
@@ -27,8 +27,6 @@ class Splitting:
 
 
 class StreamingSource(mc.TextSource):
-    preload = (*mc.TextSource.preload, "minicluster.hadoop.task.steps")
-
     def __init__(self, paths: Sequence[str], splitting: Splitting) -> None:
         super().__init__(paths, encoding=None)
         self._splitting = splitting
@@ -36,6 +34,7 @@ class StreamingSource(mc.TextSource):
     def resolve(self, ctx: mc.SubmitContext) -> mc.Source:
         source = super().resolve(ctx)
         source.initializer = Splitter(list(map(InputPath.locate, self.paths)), self._splitting)
+        source.preload = (*source.preload, "minicluster.hadoop.task.steps")
         return source
 
 

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 import minicluster as mc
 from minicluster.api.config import DEFINED, master, sorting
-from minicluster.api.dag import MAX_TASKS
 from minicluster.api.loading import load
+from minicluster.api.managers import MAX_TASKS
 from minicluster.client.bundles import Bundles
 from minicluster.fs import filesystem
 from minicluster.fs.copying import copy_tree

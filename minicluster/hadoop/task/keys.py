@@ -26,7 +26,8 @@ def partitions(rules: KeyRules, records: pa.RecordBatch, count: int) -> Vector:
     marks = np.arange(offsets[0], offsets[-1], _HASHED_AT_ONCE_BYTES // 2)
     cuts = sorted({0, *np.searchsorted(offsets, marks).tolist(), len(keys)})
     hashes = np.concatenate([_hash_keys(rules, keys[a:b]) for a, b in pairwise(cuts)])
-    return (hashes & np.uint32(0x7FFFFFFF)) % np.uint32(count)
+    numbers: Vector = (hashes & np.uint32(0x7FFFFFFF)) % np.uint32(count)
+    return numbers
 
 
 def _hash_keys(rules: KeyRules, keys: pa.Array) -> Vector:

@@ -44,13 +44,15 @@ class Lines:
             return self.ends
         nth = np.searchsorted(found, self.starts) + (field - 1)
         places = np.append(found, len(self.data)).take(nth, mode="clip")
-        return np.minimum(places, self.ends, out=places)
+        ends: Vector = np.minimum(places, self.ends, out=places)
+        return ends
 
     def field_starts(self, field: int) -> Vector:
         return self.starts if field == 1 else self.after(self.field_ends(field - 1))
 
     def after(self, field_ends: Vector) -> Vector:
-        return np.minimum(field_ends + self._width, self.ends)
+        starts: Vector = np.minimum(field_ends + self._width, self.ends)
+        return starts
 
     def slices(self, starts: Vector, ends: Vector) -> pa.Array:
         """A stretch of each line."""
