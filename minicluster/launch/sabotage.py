@@ -98,6 +98,9 @@ class Saboteur:
         return [pid for root in node.roots for pid in families.get(root, ())]
 
     def _pause(self, node: Node, seconds: float) -> None:
+        if not node.up.done():  # Or whoever started it would wait as long.
+            node.up.add_done_callback(lambda _: self._pause(node, seconds))
+            return
         stopped: set[int] = set()
         # Again and again, since one may fork before it is reached.
         while running := [pid for pid in self._processes(node) if pid not in stopped]:

@@ -35,6 +35,8 @@ from minicluster.rpc import tokens
 
 log = logging.getLogger(__name__)
 
+# Any other end of a resource manager is its own error, which the next would meet too.
+_KILLED = (-signal.SIGKILL, -signal.SIGTERM)
 _LONGEST_WAIT_S = 3600  # `select` refuses a timeout of years.
 
 
@@ -131,15 +133,20 @@ class Supervisor:
         }
 
     def _start_resource_manager(self) -> None:
+        while not (address := self._fork_resource_manager()):
+            if os.waitstatus_to_exitcode(os.waitpid(self._rm_pid, 0)[1]) not in _KILLED:
+                raise SystemExit("The resource manager did not start.")
+        self._rm_address = address
+
+    def _fork_resource_manager(self) -> str:
+        """Where it listens, or nothing if it has ended."""
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
                 arguments = self._run, self._settings, self._token, self._rm_address, theirs
                 main = partial(resource_manager.main, *arguments)
                 self._rm_pid = processes.fork("mc-rm", main, keep=[theirs.fileno()])
-            self._rm_address = ours.recv(256).decode()
-        if not self._rm_address:
-            raise SystemExit("The resource manager did not start.")
+            return ours.recv(256).decode()
 
     def _replace_manager(self) -> None:
         os.kill(self._rm_pid, signal.SIGKILL)
@@ -152,7 +159,7 @@ class Supervisor:
             return
         if self._rm_pid in ended:
             how = f"The resource manager {processes.describe_exit(ended[self._rm_pid])}."
-            if ended[self._rm_pid] >= 0:  # Its own error, which another would meet too.
+            if ended[self._rm_pid] not in _KILLED:
                 raise SystemExit(how)
             log.warning("%s Another takes over.", how)
             self._start_resource_manager()

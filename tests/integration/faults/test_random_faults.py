@@ -116,7 +116,8 @@ def strike_at_random(rng, cluster, done, seen, blows):
     for _ in range(rng.randint(0, 4)):
         if done.wait(rng.uniform(0, 0.3)):
             return
-        with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+        # The victim may not exist, or a fault may kill a node while it restarts.
+        with contextlib.suppress(psutil.NoSuchProcess, IndexError, mc.Refused):
             processes = processes_of(cluster.address)
             seen += processes
             name = rng.choice(["mc-container", "mc-master", "mc-rm", "node"])
@@ -130,6 +131,7 @@ def strike_at_random(rng, cluster, done, seen, blows):
                 blows.append(f"{number.name} {name}")
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + RUNS))
 def test_the_output_is_exact_and_nothing_is_left(seed, tmp_path):
     rng = random.Random(seed)
@@ -149,7 +151,7 @@ def test_the_output_is_exact_and_nothing_is_left(seed, tmp_path):
         finally:
             done.set()
             striker.join()
-            print(handle.app_id, handle.status(), *blows, sep="\n")
+            print(handle.app_id, *blows, sep="\n")
         cluster.heal()
         with contextlib.suppress(psutil.NoSuchProcess):
             seen += processes_of(cluster.address)
