@@ -13,6 +13,7 @@ from typing import Any
 from minicluster.api.config import Config
 from minicluster.api.dag import DAG
 from minicluster.api.errors import Refused
+from minicluster.client.code import is_local
 from minicluster.testing.job_code import short_path
 from minicluster.testing.verifying import conditions
 from minicluster.testing.verifying.conditions import Trial
@@ -157,12 +158,13 @@ def _command_line_of(
     name = getattr(build, "__name__", "build")
     module = inspect.getmodule(build)
     file = getattr(module, "__file__", None)
-    if file and getattr(module, name, None) is build:
+    # A script that is loaded by the command would call `verify` again.
+    if module and file and getattr(module, name, None) is build and module.__name__ != "__main__":
         parameters = inspect.signature(build).parameters.values()
         if len(args) <= len(parameters) and all(map(_survives_as_text, args, parameters)):
-            is_in_a_package = module and "." in module.__name__ and "@pytest_ar" not in vars(module)
-            place = module.__name__ if module and is_in_a_package else short_path(file)
-            return f"{place}:{name}", list(map(str, args))
+            is_here = short_path(file) == module.__name__.replace(".", os.sep) + ".py"
+            by_name = not is_local(module) or (is_here and "@pytest_ar" not in vars(module))
+            return f"{module.__name__ if by_name else short_path(file)}:{name}", [*map(str, args)]
     return ", ".join([name, *(f"{arg!r}" if len(repr(arg)) < 80 else "..." for arg in args)]), None
 
 

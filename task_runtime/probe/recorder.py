@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 4096
 _MOST_FILES = 1000
+_FILE_EVENTS = frozenset({"open", "os.mkdir", "os.remove", "os.rename", "sqlite3.connect"})
 _LIBRARIES = (sys.prefix + os.sep + "lib", os.path.dirname(os.__file__), "<frozen")
 _NOT_THE_JOB = ("task_runtime.", "importlib.", "linecache", "coverage.")
 
@@ -109,7 +110,7 @@ class _RecordedOutput(Output):
 @functools.cache
 def _watch_files(work_dir: str) -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
+        if event not in _FILE_EVENTS or isinstance(arguments[0], int):
             return
         path = os.fsdecode(arguments[0])
         if os.path.isabs(path) and not path.startswith(work_dir) and len(_opened) < _MOST_FILES:

@@ -50,7 +50,9 @@ def diagnose(trial: Trial, mismatch: Mismatch, clean: Outcome) -> Cause:
 
 
 def side_effects(vertices: Iterable[VertexRun]) -> list[Opened]:
-    return [opened for vertex in vertices for opened in vertex.opened if opened.use != "reads"]
+    """Appending first, since that is the likeliest to do harm."""
+    changes = (opened for vertex in vertices for opened in vertex.opened if opened.use != "reads")
+    return sorted(changes, key=lambda opened: opened.use == "writes")
 
 
 def _not_idempotent(opened: Sequence[Opened]) -> Cause:
@@ -64,6 +66,10 @@ def _not_idempotent(opened: Sequence[Opened]) -> Cause:
 
 
 def _repeat(case: _Case) -> Cause:
+    everyone = case.clean.vertices
+    read = {opened.path for vertex in everyone for opened in vertex.opened if opened.use == "reads"}
+    if read_back := [opened for opened in side_effects(everyone) if opened.path in read]:
+        return _not_idempotent(read_back)
     if lines := case.lines("random"):
         return Cause(
             "The code draws unseeded random values, so no two attempts of a task agree.",
@@ -206,9 +212,12 @@ def not_on_the_cluster(error: Exception | None) -> Cause:
     """For a job that fails on the cluster, and passes in local mode."""
     text = str(error)
     if file := re.search(r"FileNotFoundError: [^'\n]*'([^'\n]+)'", text):
+        name = os.path.basename(file[1])
+        # A full path is that of the node's copy of the job's code.
+        path = name if os.path.isabs(file[1]) else file[1]
         return Cause(
-            f"The file {file[1]} was not shipped. A task runs in its container's folder.",
-            f"Add dag.ship({file[1]!r}), and open {os.path.basename(file[1])!r} in ctx.work_dir.",
+            f"The file {path} was not shipped. A task runs in its container's folder.",
+            f"Add dag.ship({path!r}), and open {name!r} in ctx.work_dir.",
         )
     if module := re.search(r"No module named '([^'\n]+)'", text):
         return Cause(
@@ -216,7 +225,7 @@ def not_on_the_cluster(error: Exception | None) -> Cause:
             "are found by themselves.",
             "Import it at the top of the job, or pass its file or folder to dag.ship().",
         )
-    if "memory" in text.lower():
+    if re.search(r"MemoryError|\bmemory_mb\b", text):
         return Cause(
             "The task needs more memory than its container has. Local mode sets no limit.",
             "Hold less at once, or raise the vertex's memory_mb.",

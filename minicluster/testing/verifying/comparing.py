@@ -40,8 +40,8 @@ class Comparer:
         sinks = [name for vertex in clean.vertices for name in vertex.sinks]
         counters = [name for vertex in clean.vertices for name in vertex.counters]
         for given in may_differ if clean.error is None else ():
-            is_counter = any(_is_within(counter, given) for counter in counters)
-            if not is_counter and not any(_is_within(given, sink) for sink in sinks):
+            # With a dot, it may be a counter that only another run will have.
+            if "." not in given and not any(_is_within(name, given) for name in sinks + counters):
                 known = ", ".join(dict.fromkeys(sinks + counters)) or "none"
                 raise Refused(
                     f"{given!r} may differ, but is no sink or counter. There are {known}."

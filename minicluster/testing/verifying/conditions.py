@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from minicluster.testing.verifying.outcomes import Outcome
 
 FAULTS, UNSHIPPED_FILES = "faults", "unshipped-files"
-# In the order in which they are tried. Local mode differs in most ways at once, so it is last.
+# In the order in which they are tried. Those that many kinds of bug fail come last.
 MEANINGS = {
     "repeat": "the job runs a second time",
     "combiner-never": "the combiner does not run",
     "combiner-many": "the combiner runs on parts of a key's values, then on its own results",
-    "one-task": "one task reads the whole list, as in local mode",
     "more-tasks": "more tasks share the work, as on a larger input",
     "value-order-reversed": "values arrive in reverse order",
     "value-order-shuffled": "values arrive in shuffled order",
@@ -28,6 +27,7 @@ MEANINGS = {
     "one-container": "one container runs all tasks in turn",
     "fresh-interpreter": "each task has a new interpreter, with its own hash seed",
     "bare-environment": "tasks do not inherit your environment variables",
+    "one-task": "one task reads the whole list, as in local mode",
     "local": "the job runs in local mode",
 }
 SKIPPABLE = MEANINGS | {
@@ -107,7 +107,19 @@ def steps_for(name: str, clean: Outcome) -> tuple[Step, ...]:
     return tuple(Condition(name, vertex) for vertex in dict.fromkeys(suited))
 
 
-def mixed_trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[Trial]:
+def trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[Trial]:
+    for name in MEANINGS:
+        if name not in skipped and (steps := steps_for(name, clean)):
+            yield Trial(steps, seed)
+            # The only task of a vertex can still meet the state that its first attempt left.
+            alone = (v.name for v in clean.vertices if v.tasks == 1 and v.edges_out)
+            again = tuple(faults.LoseOutput(vertex, 0) for vertex in dict.fromkeys(alone))
+            if name == "one-container" and again and FAULTS not in skipped:
+                yield Trial(steps + again, seed)
+    yield from _mixed_trials(clean, skipped, runs, seed)
+
+
+def _mixed_trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[Trial]:
     """Each has a fault plan, and some conditions at some vertices."""
     mixable = [s for name in _MIXABLE if name not in skipped for s in steps_for(name, clean)]
     for number in range(runs):
@@ -128,7 +140,7 @@ def _fault_plan(clean: Outcome, chance: random.Random) -> Sequence[faults.Fault]
             faults.KillContainer(name, task, at="end"),
             faults.KillNode((name, task), after=(name, vertex.tasks)),
         ]
-        if vertex.has_edges_out:
+        if vertex.edges_out:
             choices += [faults.LoseOutput(name, task), faults.CorruptOutput(name, task)]
         if dag.survives_its_master:
             choices.append(faults.KillAM(after=(name, task + 1)))

@@ -36,7 +36,6 @@ class VertexRun:
         self.tasks = self.history.parallelism or 0
         self.edges_in = dag.layout.in_edges[given]
         self.edges_out = [edge for edge in dag.given.edges if given in edge.source.members]
-        self.has_edges_out = bool(self.edges_out)
         groups = [group for group in dag.given.groups.values() if given in group.members]
         self.sinks = [*given.sinks, *(name for group in groups for name in group.sinks)]
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from minicluster.api.errors import Refused
@@ -58,7 +59,7 @@ class Search:
             return mismatch and self._explain(trial, mismatch)
         for vertex, opened in files.unshipped_reads(clean, options.arguments):
             if conditions.UNSHIPPED_FILES not in options.skipped:
-                headline = f"DAG {self._name!r} reads, in vertex {vertex.name!r}, a file of yours."
+                headline = f"Vertex {vertex.name!r} reads a file that only this machine has."
                 cause, replay = causes.unshipped(opened), options.replay(Trial((), options.seed))
                 return finding(self._name, Trial(), Mismatch(vertex, ""), cause, replay, headline)
         self.report.cautions += [*files.cautions(clean), *self._sinks_not_run()]
@@ -71,7 +72,7 @@ class Search:
         self._name = clean.dags[0].given.name
         options = self._options
         self._comparer = Comparer(clean, options.may_differ, options.tolerance, self._began_at)
-        if causes.side_effects(clean.vertices):
+        if any(os.path.exists(each.path) for each in causes.side_effects(clean.vertices)):
             # Its `build` may be what prepares the files that its tasks write.
             self._runner.builds_anew = True
         return clean
@@ -84,9 +85,10 @@ class Search:
 
     def _try_all(self) -> Finding | None:
         more_tasks: tuple[Step, ...] = ()
-        for trial in self._trials():
-            shown = trial
-            if trial.names[0] in _NEED_SEVERAL_TASKS:
+        options = self._options
+        for shown in conditions.trials(self._clean, options.skipped, options.runs, options.seed):
+            trial = shown
+            if trial.names[-1] in _NEED_SEVERAL_TASKS and len(trial.names) == 1:
                 trial = trial._replace(steps=more_tasks + trial.steps)
             # Counters are not compared across task counts, so the plain form is tried too.
             mismatch = self._shows(trial)
@@ -103,13 +105,6 @@ class Search:
                 return self._explain(trial, mismatch)
             self.report.cautions.append(str(self._explain(trial, mismatch)))
         return None
-
-    def _trials(self) -> Iterator[Trial]:
-        options = self._options
-        for name in MEANINGS:
-            if name not in options.skipped and (steps := conditions.steps_for(name, self._clean)):
-                yield Trial(steps, options.seed)
-        yield from conditions.mixed_trials(self._clean, options.skipped, options.runs, options.seed)
 
     def _is_only_a_risk(self, trial: Trial, mismatch: Mismatch) -> bool:
         if trial.names == ["one-task"]:
