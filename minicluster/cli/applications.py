@@ -1,22 +1,19 @@
-"""apps, kill and logs."""
+"""apps and kill."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
 from minicluster.api.errors import ClusterUnreachable, Refused
 from minicluster.cli.options import json_option, name_option
-from minicluster.cli.output import printable, say, show, show_json, show_table
+from minicluster.cli.output import say, show, show_json, show_table
+from minicluster.journal.words import gist
 from minicluster.launch import state
 
 _FIELDS = ("id", "name", "state", "submitted_at", "finished_at", "diagnostics", "history_dir")
-_NOTE_CHARACTERS = 160
-_LOG_CHUNK_CHARACTERS = 2**20
 
 
 @click.command("apps")
@@ -56,16 +53,13 @@ def _live(name: str) -> list[dict[str, Any]]:
 def _row(app: dict[str, Any]) -> list[str]:
     submitted = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(app["submitted_at"]))
     seconds = (app["finished_at"] or time.time()) - app["submitted_at"]
-    # Of a traceback, the line that names the error.
-    lines = (line for line in app["diagnostics"].splitlines() if line[:1].strip())
-    note = next((line for line in lines if not line.startswith("Traceback")), "")
     return [
         app["id"],
         app["name"],
         app["state"],
         submitted,
         f"{seconds:.1f} s",
-        note[:_NOTE_CHARACTERS],
+        gist(app["diagnostics"]),
     ]
 
 
@@ -87,49 +81,3 @@ def kill_command(name: str, app: str) -> None:
     with ResourceManagerClient(state.find_cluster(record.cluster or name)) as manager:
         report = manager.kill(app)
     show(f"{app} {report.State.Name(report.state)}")
-
-
-@click.command("logs")
-@name_option
-@json_option
-@click.argument("app")
-def logs_command(name: str, as_json: bool, app: str) -> None:
-    """Print what the containers of the application APP wrote, and why its DAGs failed.
-
-    This works after the cluster has stopped, too.
-    """
-    from minicluster.journal.file import read_journal
-    from minicluster.journal.history import dag_histories
-
-    record = state.find_application(app)
-    journal = read_journal(record.history_dir)
-    dags = list(dag_histories(journal.records).values())
-    ran: dict[str | None, dict[str, None]] = {}
-    for vertex in (vertex for dag in dags for vertex in dag.vertices.values()):
-        for attempt in vertex.attempts:
-            ran.setdefault(attempt.container, {})[f"{vertex.name} on {attempt.node}"] = None
-    logs = [p for p in sorted(Path(record.history_dir).glob("logs/*/*")) if p.stat().st_size]
-    failures = [dag.diagnostics for dag in dags if dag.diagnostics] or [record.diagnostics]
-    if as_json:
-        files = [
-            {"container": p.parent.name, "name": p.name, "text": "".join(_read(p))} for p in logs
-        ]
-        show_json({"app_id": app, "diagnostics": "\n\n".join(failures), "logs": files})
-        return
-    for path in logs:
-        work = ", ".join(ran.get(path.parent.name, ()))
-        show(f"==> {path.parent.name}/{path.name}{f' ({work})' if work else ''} <==")
-        for chunk in _read(path):
-            click.echo(printable(chunk), nl=False)
-        show("")
-    for diagnostics in filter(None, failures):
-        show(f"==> diagnostics <==\n{diagnostics}\n")
-    if not logs:
-        say(f"The containers of {app} have printed nothing.")
-    if journal.torn_bytes and record.finished_at:
-        say(f"The last {journal.torn_bytes:,} bytes of its journal are damaged, and were skipped.")
-
-
-def _read(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", errors="replace") as file:
-        yield from iter(lambda: file.read(_LOG_CHUNK_CHARACTERS), "")

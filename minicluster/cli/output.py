@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from minicluster.journal.words import count as count
+
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -39,7 +41,3 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for line in lines:
         text = "  ".join(map(str.ljust, line, widths)).rstrip()
         click.secho(text, bold=line is header)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

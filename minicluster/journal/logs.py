@@ -14,7 +14,7 @@ import contextlib
 import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -97,8 +97,9 @@ class Span(NamedTuple):
         return note + data.decode(errors="replace")
 
 
-def logged_containers(history_dir: str) -> list[str]:
-    return sorted(path.name for path in Path(history_dir).glob("logs/*"))
+def all_spans(history_dir: str) -> list[Span]:
+    containers = sorted(path.name for path in Path(history_dir).glob("logs/*"))
+    return [span for container in containers for span in container_spans(history_dir, container)]
 
 
 def container_spans(history_dir: str, container: str) -> list[Span]:
@@ -135,8 +136,12 @@ def attempt_output(
     history_dir: str, attempt: Attempt, limit_bytes: int | None = None
 ) -> dict[str, str]:
     """Its "stdout" and "stderr" so far. Both are empty in local mode, which keeps no logs."""
+    spans = container_spans(history_dir, attempt.container) if attempt.container else ()
+    return joined((span for span in spans if span.attempt == attempt.key), limit_bytes)
+
+
+def joined(spans: Iterable[Span], limit_bytes: int | None = None) -> dict[str, str]:
     output = dict.fromkeys(STREAMS, "")
-    for span in container_spans(history_dir, attempt.container) if attempt.container else ():
-        if span.attempt == attempt.key:
-            output[span.stream] += span.text(limit_bytes)
+    for span in spans:
+        output[span.stream] += span.text(limit_bytes)
     return output

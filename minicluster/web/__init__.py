@@ -1,0 +1,1 @@
+"""What the cluster did, for people and their tools: pages, reports, YARN's REST API, metrics."""

@@ -1,0 +1,100 @@
+// Routing, polling and the theme. A report has its data embedded, and asks no server.
+
+const EMBEDDED = JSON.parse(byId("embedded").textContent);
+// A page rests this many times as long as its last refresh took, so as to leave the CPU to the job.
+const REST_FACTOR = 30, SHORTEST_REST_MS = 1000, LONGEST_REST_MS = 15000;
+let currentPage, currentKey, timer, updating = Promise.resolve(), hasCluster = true;
+
+async function request(path, options) {
+  const response = await fetch(path, options).catch(() => {
+    throw new Error("The server does not answer. If its cluster has stopped, `minicluster ui` still shows the history.");
+  });
+  if (response.ok) return response.json();
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  throw new Error(isJson ? (await response.json()).RemoteException.message : await response.text());
+}
+
+async function api(path) {
+  if (!EMBEDDED) return request(`api/${path}`);
+  if (Object.hasOwn(EMBEDDED, path)) return EMBEDDED[path];
+  throw new Error("This report leaves out the details of ordinary attempts. `minicluster ui` has them all.");
+}
+
+function currentRoute() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  return { path: path.split("/").filter((part) => /^[\w-]+$/.test(part)), query: new URLSearchParams(query) };
+}
+
+function route() {
+  const { path: [kind, appId, dag, tab], query } = currentRoute();
+  if (EMBEDDED && !(kind === "app" && appId)) return location.replace(`#/app/${Object.keys(EMBEDDED)[0].split("/")[1]}`);
+  const key = [kind, appId, dag, tab, query.get("vertex")].join();
+  if (key !== currentKey) {
+    currentKey = key;
+    currentPage = kind === "app" && appId ? applicationPage(appId, dag, TABS.has(tab) ? tab : "overview", query)
+      : kind === "apps" ? appsPage() : clusterPage();
+    byId("drawer").hidden = byId("tooltip").hidden = true;
+    drawNavigation();
+  }
+  update();
+}
+
+/** One refresh at a time, so that a slow answer never overwrites a later one. */
+function update() {
+  clearTimeout(timer);
+  const page = currentPage;
+  updating = updating.then(async () => {
+    if (page !== currentPage) return;
+    const began = performance.now();
+    let isLive = true;
+    try {
+      isLive = await page.refresh();
+      showProblem();
+    } catch (error) {
+      showProblem(error);
+    }
+    if (page !== currentPage) return;
+    // Only now, so that the last page stays until this one has something to show.
+    if (!page.element.isConnected) {
+      put(byId("main"), page.element);
+      page.redraw?.();
+    }
+    document.title = printable(`${page.title ?? "Error"} · minicluster`);
+    const rest = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, REST_FACTOR * (performance.now() - began)));
+    clearTimeout(timer);
+    if (isLive && !EMBEDDED && !document.hidden) timer = setTimeout(update, rest);
+  });
+}
+
+function showProblem(error) {
+  put(byId("problem"), error?.message).hidden = !error;
+}
+
+function showMode(cluster) {
+  if (hasCluster === Boolean(cluster)) return;
+  hasCluster = Boolean(cluster);
+  drawNavigation();
+}
+
+function drawNavigation() {
+  const link = (section, text) => h("a", { href: `#/${section}`, "aria-current": section === currentPage.section && "page" }, text);
+  put(byId("nav"), !EMBEDDED && [hasCluster && link("cluster", "Cluster"), link("apps", "Applications")]);
+  put(byId("mode"), EMBEDDED ? "Saved report" : !hasCluster && "Kept history: no cluster is running");
+}
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  currentPage?.redraw?.();
+}
+
+// A report may be shown in a sandbox, where storage is forbidden.
+const storage = EMBEDDED ? {} : localStorage;
+byId("theme").onclick = () => setTheme((storage.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark") === "dark");
+prefersDark.onchange = () => setTheme(prefersDark.matches);
+setTheme(storage.theme ? storage.theme === "dark" : prefersDark.matches);
+addEventListener("hashchange", route);
+addEventListener("resize", () => currentPage?.redraw?.());
+addEventListener("keydown", (event) => event.key === "Escape" && !byId("drawer").hidden && (location.hash = withAttempt()));
+document.addEventListener("visibilitychange", () => document.hidden || update());
+route();
