@@ -64,6 +64,7 @@ class Job:
     reduce_input_separator: bytes
     reduce_output: Framing
     output_separator: bytes
+    trailing_separator: bool  # After a key whose value is empty.
     keys: KeyRules
     exit_code_matters: bool
     timeout_s: float  # 0 for none.
@@ -117,6 +118,7 @@ def describe_job(options: Options, properties: Properties, shipped: Collection[s
         reduce_input_separator=properties.separator("stream.reduce.input.field.separator"),
         reduce_output=_framing(properties, "reduce"),
         output_separator=os.fsencode(output_separator),
+        trailing_separator=properties.flag("minicluster.streaming.trailing-separator", True),
         keys=_key_rules(options, properties),
         exit_code_matters=properties.flag("stream.non.zero.exit.is.failure", True),
         timeout_s=properties.number("mapreduce.task.timeout", 600_000) / 1000,

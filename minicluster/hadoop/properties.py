@@ -97,15 +97,18 @@ class Properties:
             raise InvalidConfig(f"{name} cannot be empty or hold a line end, as {text!r} does.")
         return os.fsencode(text)
 
+    @property
+    def unread(self) -> list[str]:
+        return [name for name in self.values if name not in self._read]
+
     def check_unread(self) -> None:
         """Properties that are not Hadoop's are the job's own, for its scripts' environment."""
-        unread = [name for name in self.values if name not in self._read]
-        for name in filter(_DECISIVE.fullmatch, unread):
+        for name in filter(_DECISIVE.fullmatch, self.unread):
             raise InvalidConfig(
                 f"The property {name}={self.values[name]} is not supported, and the job's output "
                 "would differ without it. Remove it."
             )
-        for name in unread:
+        for name in self.unread:
             if name.startswith(_HADOOPS_OWN):
                 warnings.warn(f"{name} tunes Hadoop, and has no effect here.", stacklevel=1)
 

@@ -71,7 +71,7 @@ def build_dag(options: Options, properties: Properties) -> mc.DAG:
     job = describe_job(options, properties, shipments)
     splitting = _splitting(job, properties)
     sinks = {"output": _sink(output, options, properties)}
-    own = [n for n in properties.values if n in DEFINED or n.startswith(("tez.", "minicluster."))]
+    own = [n for n in properties.unread if n in DEFINED or n.startswith(("tez.", "minicluster."))]
     dag = mc.DAG(properties.text("mapreduce.job.name"), {n: properties.text(n) for n in own})
     confs = {phase: _vertex_conf(properties, phase) for phase in (MAP, REDUCE)}
     properties.check_unread()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from minicluster.api.config import master, testing
 from minicluster.api.counters import TASK_COUNTER
@@ -150,6 +151,8 @@ class _Task(contextlib.ExitStack):
     def save(self, batches: Batches) -> None:
         for batch in batches:
             line = lines.join(self._job.output_separator, batch["key"], batch["value"])
+            if not self._job.trailing_separator:
+                line = pc.if_else(pc.equal(batch["value"], lines.scalar(b"")), batch["key"], line)
             self._ctx.output().write_batch(pa.record_batch({"line": line}))
 
     def _pipe(

@@ -1,5 +1,6 @@
 """mrjob's own examples, unchanged, give with `-r hadoop` what they give inline."""
 
+import json
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -20,18 +21,31 @@ def mrjob(runner, example, *arguments, check=True):
     return done
 
 
-@pytest.mark.parametrize(
-    ("example", "arguments"),
-    [
-        pytest.param("mr_most_used_word", [], id="steps, a combiner and an uploaded file"),
-        pytest.param("mr_next_word_stats", ["-D", "mapreduce.job.reduces=2"], id="sorted values"),
-        pytest.param("mr_text_classifier", ["--no-test-set"], id="whole files, fetched by tasks"),
-    ],
-)
-def test_an_example_gives_the_output_of_the_inline_runner(hadoop, example, arguments):
-    ours, inline = (mrjob(r, example, *arguments, *POEMS).stdout for r in ("hadoop", "inline"))
-    assert ours
-    assert sorted(ours.splitlines()) == sorted(inline.splitlines())
+def outputs(example, *arguments):
+    both = [mrjob(r, example, *arguments, *POEMS).stdout for r in ("hadoop", "inline")]
+    assert all(both)
+    return [sorted(output.splitlines()) for output in both]
+
+
+def test_steps_a_combiner_and_an_uploaded_file(hadoop):
+    ours, inline = outputs(
+        "mr_most_used_word", "-D", "minicluster.streaming.trailing-separator=false"
+    )
+    assert ours == inline
+
+
+def test_sorted_values_on_two_reducers(hadoop):
+    ours, inline = outputs("mr_next_word_stats", "-D", "mapreduce.job.reduces=2")
+    assert ours == inline
+
+
+def test_whole_files_that_tasks_fetch_themselves(hadoop):
+    # The job builds its dicts from sets, so their order varies.
+    ours, inline = (
+        [list(map(json.loads, line.split("\t"))) for line in lines]
+        for lines in outputs("mr_text_classifier", "--no-test-set")
+    )
+    assert ours == inline
 
 
 def test_mrjob_shows_the_traceback_of_a_failing_job(hadoop):
