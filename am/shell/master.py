@@ -32,7 +32,7 @@ from minicluster.rpc import resource_manager_pb2 as yarn
 from minicluster.rpc.session_pb2 import MasterSpec
 from minicluster.rpc.umbilical_pb2 import ToContainer
 
-# Deleting a DAG's shuffle files can wait until the client has its result and has moved on.
+# Freeing a DAG's files and objects can wait until the client has its result and has moved on.
 _DISCARD_AFTER_S = 0.5
 
 
@@ -207,6 +207,7 @@ class Master:
             self._planner.advance()
             self._planner = self._committers = self._injector = None
             self._containers.forget_dag(run.number)
+            self._out.after(_DISCARD_AFTER_S, "forget", self._containers.tell_of_finished_dags)
         if run.edges and run.nodes_used:
             discard = partial(self._backend.discard_dag, run.number, run.nodes_used)
             self._out.after(_DISCARD_AFTER_S, ("discard", run.number), discard)

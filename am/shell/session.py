@@ -70,10 +70,12 @@ class Session:
         match request.WhichOneof("request"):
             case "submit":
                 number = request.submit.dag
-                if number not in self._stories:
+                if number in self._stories:
+                    self._update_due = True
+                else:
+                    # Its first records go with the next update: a short DAG needs only one.
                     application.submit(number, request.submit.plan)
                 self._stories[number].sent = 0
-                self._update_due = True
             case "kill_dag":
                 application.kill(request.kill_dag, "The DAG was killed by its client.")
             case "prewarm":

@@ -23,6 +23,7 @@ _OUTPUTS_PER_UPDATE = 512
 class _Link:
     send: Callable[[umbilical.ToContainer], None]
     needs_code: bool
+    finished_dag: int = 0  # It has not been told yet.
     known_vertices: set[Vertex] = field(default_factory=set)
 
 
@@ -94,10 +95,16 @@ class ContainerWire:
         self._message(container.id).reclaim = True
 
     def forget_dag(self, dag: int) -> None:
-        for id, link in self._links.items():
+        for link in self._links.values():
             if link.known_vertices:
                 link.known_vertices.clear()
-                self._message(id).finished_dag = dag
+                link.finished_dag = dag
+
+    def tell_of_finished_dags(self) -> None:
+        """For containers that had no message since, which would have carried the news."""
+        for id, link in self._links.items():
+            if link.finished_dag:
+                self._message(id)
 
     def _count(self, size: int) -> None:
         self._bytes += size
@@ -107,6 +114,7 @@ class ContainerWire:
     def flush(self) -> None:
         for id, message in self._messages.items():
             if link := self._links.get(id):
+                message.finished_dag, link.finished_dag = link.finished_dag, 0
                 link.send(message)
         self._messages.clear()
         self._bytes = 0
