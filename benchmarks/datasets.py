@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,15 @@ FILES = 8
 WORDS_PER_LINE = 12
 
 
-def _generate_words(folder: Path, scale: float) -> None:
+def _generate_words(folder: Path, scale: float, files: int = FILES) -> None:
     random = np.random.default_rng(1)
     letters = _strings(random, 500_000, 9, b"a", b"z").to_pylist()
     sizes = random.integers(3, 10, len(letters))
     vocabulary = np.array([word[:n] for word, n in zip(letters, sizes, strict=True)], dtype=object)
     weights = 1 / np.arange(1, len(vocabulary) + 1)
-    for path in _new_parts(folder / "input", "txt"):
-        shape = _scaled(2_400_000 // FILES, scale), WORDS_PER_LINE
-        lines = random.choice(vocabulary, shape, p=weights / weights.sum())
+    shape = files, _scaled(2_400_000 // files, scale), WORDS_PER_LINE
+    texts = random.choice(vocabulary, shape, p=weights / weights.sum())
+    for path, lines in zip(_new_parts(folder / "input", "txt", files), texts, strict=True):
         path.write_text("".join(" ".join(line) + "\n" for line in lines.tolist()))
 
 
@@ -134,5 +135,7 @@ def _require(holds: bool, out: Path, complaint: str) -> None:
 
 WORDS = Dataset("wordcount", _generate_words, _check_words)
 WORD_COUNTS = WORDS._replace(check=_check_counts)  # In any order.
+WORDS_IN_ONE_FILE = Dataset("one-file", partial(_generate_words, files=1), _check_words)
+WORDS_IN_SMALL_FILES = Dataset("small-files", partial(_generate_words, files=10_000), _check_words)
 SORT = Dataset("sort", _generate_sort, _check_sort)
 JOIN = Dataset("join", _generate_join, _check_join)

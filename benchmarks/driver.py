@@ -13,14 +13,14 @@ from benchmarks.jobs.small import nodes_reached
 from benchmarks.model import BenchmarkFailed, Run
 
 
-def main(group: str, name: str, data: str, outputs: str, launched: str) -> None:
+def main(group: str, name: str, data: str, outputs: str, scale: str, launched: str) -> None:
     [benchmark] = [b for b in importlib.import_module(group).BENCHMARKS if b.name == name]
     with mc.MiniCluster(nodes=2, vcores=1) as cluster, cluster.client() as client:
         nodes = [node.id for node in cluster.nodes]
         if sorted(reached := nodes_reached(client, nodes)) != nodes:
             raise BenchmarkFailed(f"Expected one task on each node, but they ran on {reached}.")
         figures = {"first_result_s": time.monotonic() - float(launched)}
-        figures |= benchmark.measure(Run(cluster, client, Path(data), Path(outputs)))
+        figures |= benchmark.measure(Run(cluster, client, Path(data), Path(outputs), float(scale)))
     print(json.dumps(figures))
 
 

@@ -76,7 +76,7 @@ def run_ours(group: str, benchmark: Benchmark, setting: Alone | Peers) -> Figure
         outputs = Path(scratch, "outputs")
         outputs.mkdir()
         arguments = [group, benchmark.name, str(setting.folder(benchmark)), str(outputs)]
-        figures = _drive(arguments, Path(scratch))
+        figures = _drive([*arguments, str(setting.scale)], Path(scratch))
         written = sorted(outputs.iterdir())
         if benchmark.dataset and not written:
             raise BenchmarkFailed("It wrote no output.")

@@ -28,6 +28,7 @@ class Run(NamedTuple):
     client: mc.Client
     data: Path  # The benchmark's data set.
     outputs: Path  # Each folder written here is checked afterwards.
+    scale: float  # For a benchmark that makes its own records.
 
 
 class Dataset(NamedTuple):
