@@ -112,7 +112,7 @@ def submit_command(
             say(f"DAG {dag.name!r} SUCCEEDED in {time.monotonic() - began:.2f} s.")
             if not as_json:
                 _show_result(dag, result, all_counters=counters, pairs=dag is job)
-            if summary := _locality_summary(result):
+            if not local and (summary := _locality_summary(result)):
                 say(summary)
             return result
 
