@@ -46,6 +46,7 @@ class NodeSpec(NamedTuple):
     network: Network
     block_dir: str
     token: str
+    tls: str
     supervisor: socket.socket  # Takes orders for fork servers, and hears that this node is up.
     starter: socket.socket | None  # Waits for a line that says this node is up.
 
@@ -69,8 +70,10 @@ class NodeManager:
             block_dir=spec.block_dir,
             secret=spec.token,
         )
+        # The data node speaks WebHDFS to other people's clients, which trust no such certificate.
         self._services = {
-            name: HostedService(target, context) for name, target in AUXILIARY_SERVICES.items()
+            name: HostedService(target, partial(context, tls=spec.tls if name == "shuffle" else ""))
+            for name, target in AUXILIARY_SERVICES.items()
         }
         self._urls = {name: service.url for name, service in self._services.items()}
         cache_bytes = spec.conf[cluster.RESOURCE_CACHE_MB] * 2**20
@@ -84,9 +87,7 @@ class NodeManager:
 
     async def run(self) -> None:
         spec = self._spec
-        channel = grpc.aio.insecure_channel(
-            channels.target(spec.resource_manager), options=channels.CHANNEL_OPTIONS
-        )
+        channel = channels.connect(spec.resource_manager, spec.tls, grpc.aio)
         track = ResourceManagerStub(channel).Track
         self._in_background(self._beat())
         is_up = False
@@ -177,6 +178,7 @@ class NodeManager:
             payload=start.spec.payload,
             name_node=self._spec.name_node,
             network=self._spec.network,
+            tls=self._spec.tls,
         )
         self._containers[context.id] = Container(context, start.spec, self._spec.conditions)
         run = self._in_background(self._run_container(context.id, list(start.spec.services)))
