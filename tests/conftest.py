@@ -9,6 +9,8 @@ import minicluster as mc
 def _private_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINICLUSTER_HOME", str(tmp_path_factory.mktemp("home")))
+        # A test that names an s3:// path must never send botocore to look for cloud credentials.
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 
