@@ -85,6 +85,27 @@ def _check_join(data: Path, out: Path) -> None:
     _require(totals == sorted(expected.items()), out, "has the wrong totals")
 
 
+def _generate_links(folder: Path, scale: float) -> None:
+    random = np.random.default_rng(4)
+    pages, links = _scaled(1_000_000, scale), _scaled(10_000_000, scale)
+    sources = np.sort(random.integers(0, pages, links))
+    targets = (pages * random.random(links) ** 3).astype(np.int64)  # A few pages get most links.
+    columns = {"source": sources, "target": targets, "share": 1 / np.bincount(sources)[sources]}
+    for part, path in enumerate(_new_parts(folder / "links", "parquet")):
+        _write(path, {name: np.array_split(each, FILES)[part] for name, each in columns.items()})
+    _write(folder / "pages.parquet", {"page": np.arange(pages)})
+
+
+def _check_ranks(data: Path, out: Path) -> None:
+    sources, targets = map(np.asarray, pq.read_table(data / "links").columns[:2])
+    ranks = np.ones(pq.read_metadata(data / "pages.parquet").num_rows)
+    degrees = np.bincount(sources)[sources]
+    for _ in range(10):
+        ranks = 0.15 + 0.85 * np.bincount(targets, ranks[sources] / degrees, len(ranks))
+    found = pq.read_table(out)["rank"].to_numpy()
+    _require(found.shape == ranks.shape and np.allclose(found, ranks), out, "has the wrong ranks")
+
+
 def _scaled(count: int, scale: float) -> int:
     return max(1, round(count * scale))
 
@@ -139,3 +160,4 @@ WORDS_IN_ONE_FILE = Dataset("one-file", partial(_generate_words, files=1), _chec
 WORDS_IN_SMALL_FILES = Dataset("small-files", partial(_generate_words, files=10_000), _check_words)
 SORT = Dataset("sort", _generate_sort, _check_sort)
 JOIN = Dataset("join", _generate_join, _check_join)
+LINKS = Dataset("links", _generate_links, _check_ranks)
