@@ -8,6 +8,7 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import minicluster as mc
 from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
@@ -84,8 +85,9 @@ def _run(words: Sequence[str], connect: Connect) -> int:
         for name, value in sorted(properties.values.items()):
             show(f"STREAM: {name}={value}")
     background = bool(options.all("background"))
-    stays_on_cluster = not properties.values[OUTPUT_DIR].startswith("file:")
-    with connect(dag, background or stays_on_cluster) as client:
+    source: Any = dag.vertices[MAP].sources["input"]
+    used = [*source.paths, properties.values[OUTPUT_DIR]]
+    with connect(dag, background or any(path.startswith("hdfs:") for path in used)) as client:
         handle = client.submit(dag)
         job = handle.app_id.replace("application_", "job_")
         _log("INFO", "impl.YarnClientImpl", f"Submitted application {handle.app_id}")
@@ -111,6 +113,7 @@ def _log(level: str, logger: str, message: str) -> None:
 
 
 def _log_job(message: str) -> None:
+    message = message.replace("minicluster.hadoop.task.script.ScriptFailed:", "Error:")
     _log("INFO", "mapreduce.Job", message)
 
 
@@ -146,7 +149,6 @@ def _report(job: str, result: mc.Result) -> None:
         if attempt.state == "FAILED"
     ]
     for _, attempt, why in sorted(failures)[-_FAILURES_SHOWN:]:
-        why = why.replace("minicluster.hadoop.task.script.ScriptFailed", "Error")
         _log_job(f"Task Id : {job.replace('job', 'attempt')}_{attempt}, Status : FAILED\n{why}")
     if result.state == "SUCCEEDED":
         _log_job(f"Job {job} completed successfully")

@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from minicluster.api.errors import InvalidConfig
+from minicluster.api.loading import load
+from minicluster.api.processor import Context, Processor
 from minicluster.hadoop.keyfields import KeyField, parse_key_fields
 from minicluster.hadoop.options import Options
 from minicluster.hadoop.properties import Properties, choose_class
@@ -78,6 +80,20 @@ class Job:
         """A combiner speaks as a reducer does, but must keep the keys that it was given whole."""
         passes_keys = self.map_output.separator == self.reduce_input_separator
         return self.map_output if passes_keys else self.reduce_output
+
+
+def call_in_task(target: str, *arguments: Any) -> Any:
+    """Calls "module:function" of `task`. By name, to keep NumPy and Arrow out of the client."""
+    return load(f"minicluster.hadoop.task.{target}")(*arguments)
+
+
+class MapProcessor(Processor):
+    def __init__(self, job: Job) -> None:
+        self.runs_a_combiner = job.combiner != "identity" and job.reducers > 0  # For `verify`.
+        self._job = job
+
+    def run(self, ctx: Context) -> None:
+        call_in_task("steps:run_map", self._job, ctx)
 
 
 def describe_job(options: Options, properties: Properties, shipped: Collection[str]) -> Job:

@@ -39,6 +39,8 @@ def qualify(given: str, default: str) -> str:
         raise InvalidConfig("A path cannot be empty.")
     if match := _URI.fullmatch(given):
         scheme, host, path = match[1].lower(), match[2] or "", match[3] or "/"
+        if scheme not in ("file", "hdfs"):
+            return given
         # Commands written for a Hadoop on this machine name it, as in hdfs://localhost:9000/.
         host = "" if _THIS_MACHINE.fullmatch(host) else host
         if scheme == "file" and not host:

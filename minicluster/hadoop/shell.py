@@ -179,7 +179,7 @@ class _Shell:
             copy_tree(entry.path, target, overwrite="f" in self._flags)
             if self._name == "moveFromLocal":
                 _remove(entry)
-        elif os.path.isabs(entry.path) != os.path.isabs(target):
+        elif filesystem(entry.path) is not files:
             raise OSError(errno.EXDEV, "Does not match target filesystem", entry.path)
         elif files.stat(target):
             raise _error(errno.EEXIST, target)

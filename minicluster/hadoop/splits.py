@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ import minicluster as mc
 from minicluster.api.managers import MAX_TASKS
 from minicluster.fs import Entry, filesystem, text
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
+from minicluster.hadoop import paths
 
 _BLOCK_BYTES = 32 * 2**20  # Hadoop's for local files.
 _LAST_SPLIT_SLACK = 1.1
@@ -26,25 +28,43 @@ class Splitting:
     lines: int  # If not 0, each split has this many lines.
 
 
-class StreamingSource(mc.TextSource):
-    def __init__(self, paths: Sequence[str], splitting: Splitting) -> None:
-        super().__init__(paths, encoding=None)
+class StreamingSource(mc.Source):
+    def __init__(self, inputs: Sequence[str], default: str, splitting: Splitting) -> None:
+        """`default` is the file system of the inputs that have no scheme."""
+        self.paths = [paths.qualify(given, default) for given in inputs]
+        self._inputs = inputs
         self._splitting = splitting
 
     def resolve(self, ctx: mc.SubmitContext) -> mc.Source:
-        source = super().resolve(ctx)
-        source.initializer = Splitter(list(map(InputPath.locate, self.paths)), self._splitting)
+        found = [f for pair in zip(self.paths, self._inputs, strict=True) for f in _expand(*pair)]
+        source = mc.TextSource(found, encoding=None).resolve(ctx)
+        source.initializer = Splitter(list(map(InputPath, found)), self._splitting)
         source.preload = (*source.preload, "minicluster.hadoop.task.steps")
         return source
 
 
+def _expand(path: str, given: str) -> list[str]:
+    found = paths.matches(path)
+    exact = [entry.path for entry in found] == [filesystem(path).absolute(path)]
+    if files := [e.path for e in found if exact or not e.name.startswith(("_", "."))]:
+        return files
+    hint = ""
+    if (
+        path.startswith("hdfs:")
+        and ":" not in given
+        and paths.matches(paths.qualify(given, paths.LOCAL))
+    ):
+        hint = f". For the local one, write file://{os.path.abspath(given)} or add -fs local"
+    raise mc.InputNotFound(f"Input path does not exist: {paths.as_uri(path)}{hint}")
+
+
 class Splitter(mc.InputInitializer):
-    def __init__(self, paths: Sequence[InputPath], splitting: Splitting) -> None:
-        self._paths = paths
+    def __init__(self, inputs: Sequence[InputPath], splitting: Splitting) -> None:
+        self._inputs = inputs
         self._splitting = splitting
 
     def initialize(self, ctx: mc.InitializerContext) -> Sequence[mc.Split]:
-        files = list(list_files(self._paths))
+        files = list(list_files(self._inputs))
         goal_bytes = sum(file.size_bytes for file in files) // self._splitting.maps
         every = (split for file in files for split in self._split(file, goal_bytes))
         splits = list(itertools.islice(every, MAX_TASKS + 1))

@@ -13,13 +13,11 @@ from urllib.parse import unquote
 
 import minicluster as mc
 from minicluster.api.config import DEFINED, master, sorting
-from minicluster.api.loading import load
 from minicluster.api.managers import MAX_TASKS
 from minicluster.client.bundles import Bundles
-from minicluster.fs import filesystem
 from minicluster.fs.copying import copy_tree
 from minicluster.hadoop import paths
-from minicluster.hadoop.job import SHIPPED, Job, describe_job
+from minicluster.hadoop.job import SHIPPED, Job, MapProcessor, call_in_task, describe_job
 from minicluster.hadoop.options import Options, UsageError
 from minicluster.hadoop.properties import Properties, choose_class
 from minicluster.hadoop.splits import Splitting, StreamingSource
@@ -27,7 +25,6 @@ from minicluster.hadoop.splits import Splitting, StreamingSource
 MAP, REDUCE = "map", "reduce"
 OUTPUT_DIR = "mapreduce.output.fileoutputformat.outputdir"
 
-_TASKS = "minicluster.hadoop.task"
 _CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
 _ARCHIVES = {".zip": ".zip", ".jar": ".zip", ".tar": ".tar", ".tar.gz": ".tar", ".tgz": ".tar"}
 _PHASE_KEYS = {
@@ -76,18 +73,17 @@ def build_dag(options: Options, properties: Properties) -> mc.DAG:
     confs = {phase: _vertex_conf(properties, phase) for phase in (MAP, REDUCE)}
     properties.check_unread()
 
-    files = [file for given in inputs for file in _input_files(given, default)]
     # Hadoop has a task, and so a process and perhaps a part, for each split.
     confs[MAP][master.SPLIT_COUNT.name] = MAX_TASKS
     mappers = dag.vertex(
         MAP,
-        partial(_call, "steps:run_map", job),
-        sources={"input": StreamingSource(files, splitting)},
+        MapProcessor(job),
+        sources={"input": StreamingSource(inputs, default, splitting)},
         sinks=None if job.reducers else sinks,
         conf=confs[MAP],
     )
     if job.reducers:
-        run = partial(_call, "steps:run_reduce", job)
+        run = partial(call_in_task, "steps:run_reduce", job)
         reducers = dag.vertex(REDUCE, run, job.reducers, sinks=sinks, conf=confs[REDUCE])
         dag.edge(mappers, reducers, _shuffle(job))
     if shipments:
@@ -95,13 +91,8 @@ def build_dag(options: Options, properties: Properties) -> mc.DAG:
     return dag
 
 
-def _call(target: str, *arguments: Any) -> Any:
-    """Keeps NumPy and Arrow out of the client."""
-    return load(f"{_TASKS}.{target}")(*arguments)
-
-
 def _shuffle(job: Job) -> mc.ScatterGather:
-    partitioner = mc.BatchPartitioner(partial(_call, "keys:partitions", job.keys))
+    partitioner = mc.BatchPartitioner(partial(call_in_task, "keys:partitions", job.keys))
     if not job.keys.sort_by:
         return mc.ScatterGather(key="key", partitioner=partitioner)
     fields = {f"field{index}": field for index, field in enumerate(job.keys.sort_by)}
@@ -109,18 +100,6 @@ def _shuffle(job: Job) -> mc.ScatterGather:
     return mc.ScatterGather(
         key=fields, sort_by="key", descending=descending, partitioner=partitioner
     )
-
-
-def _input_files(given: str, default: str) -> list[str]:
-    path = paths.qualify(given, default)
-    found = paths.matches(path)
-    exact = [entry.path for entry in found] == [filesystem(path).absolute(path)]
-    if files := [e.path for e in found if exact or not e.name.startswith(("_", "."))]:
-        return files
-    hint = ""
-    if default != paths.LOCAL and paths.matches(paths.qualify(given, paths.LOCAL)):
-        hint = f". For the local one, write file://{os.path.abspath(given)} or add -fs local"
-    raise mc.InputNotFound(f"Input path does not exist: {paths.as_uri(path)}{hint}")
 
 
 def _splitting(job: Job, properties: Properties) -> Splitting:

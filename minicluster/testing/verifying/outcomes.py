@@ -107,9 +107,10 @@ class VertexRun:
         read = self.history.counters[TASK_COUNTER]
         records = read["INPUT_RECORDS_PROCESSED"] + read["REDUCE_INPUT_GROUPS"]
         combiners, is_free = self.plugins("combiner"), self.has_a_free_task_count
+        has_its_own = getattr(self.given.processor, "runs_a_combiner", False)
         suits = {
-            "combiner-never": combiners,
-            "combiner-many": any(map(callable, combiners)),
+            "combiner-never": has_its_own or combiners,
+            "combiner-many": has_its_own or any(map(callable, combiners)),
             "one-task": is_free and self.reads_only_lists and self.tasks > 1,
             "more-tasks": is_free and self.tasks < MORE_TASKS <= records,
             "value-order-reversed": self.edges_in,

@@ -6,8 +6,6 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
-
 EXAMPLES = Path(find_spec("mrjob").origin).parent / "examples"
 POEMS = sorted(EXAMPLES.glob("docs-to-classify/*-milne-animals.txt"))[:2]
 POEMS += sorted(EXAMPLES.glob("docs-to-classify/*-whitman-america.txt"))[:1]

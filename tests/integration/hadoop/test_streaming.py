@@ -15,7 +15,9 @@ import pytest
 from support.jobs import is_running, wait_until
 
 import minicluster as mc
+from minicluster.faults import KillContainer, LoseOutput
 from minicluster.hadoop import streaming
+from minicluster.testing import verify
 
 LIB = "org.apache.hadoop.mapred.lib"
 ONE_ATTEMPT = "-D mapreduce.map.maxattempts=1 -D mapreduce.reduce.maxattempts=1"
@@ -125,6 +127,23 @@ def test_a_combiner_shrinks_the_shuffle_and_changes_nothing(run):
     assert counted["REDUCE_INPUT_RECORDS"] == 2 * 53
     every = data.split()
     assert parts() == [b"".join(b"%b\t%d\n" % (w, every.count(w)) for w in sorted(set(every)))]
+
+
+def test_verify_finds_a_combiner_that_changes_keys():
+    with pytest.raises(AssertionError, match="combiner"):
+        verify(dag_of, "-combiner 'sed s/^/x/'", b"a\t1\n", runs=0)
+
+
+def test_a_job_survives_faults(client):
+    faults = [LoseOutput("map", 0), KillContainer("reduce", 0)]
+    client.run(dag_of("-mapper cat -reducer cat", b"b\t1\na\t2\n"), faults=faults)
+    assert parts() == [b"a\t2\nb\t1\n"]
+
+
+def test_an_empty_folder_gives_an_empty_part(run):
+    os.mkdir("in")
+    run("-mapper cat -reducer 'wc -l'")
+    assert parts() == [b""]
 
 
 def test_the_aggregate_reducer(run):
