@@ -40,6 +40,7 @@ class EdgeOutput(BatchingOutput):
         self._buffer: Buffer | None = None
         self._pending: list[Records] = []
         self._pending_weight = 0
+        self._written_bytes = 0
         self._layout: Layout | None = None  # Common to all that went into the buffer.
         self._empty_layout: Layout | None = None
         self._keys_clash = False
@@ -103,6 +104,8 @@ class EdgeOutput(BatchingOutput):
         if report.size_bytes > self._ctx.memory_bytes:
             # Arrow keeps freed memory, which the container's next task may need for fetching.
             pa.default_memory_pool().release_unused()
+        # Vertex managers go by records, as in Tez. Framing would swamp many small partitions.
+        report = report._replace(size_bytes=min(report.size_bytes, self._written_bytes))
         if is_sampled(self._shuffle):
             # The ranges are not known yet, but they will be about even.
             count = self._ctx.partitions
@@ -146,6 +149,7 @@ class EdgeOutput(BatchingOutput):
         size = records.size_bytes
         self._ctx.counters.add("OUTPUT_RECORDS", records.rows)
         self._ctx.counters.add("OUTPUT_BYTES", size)
+        self._written_bytes += size
         if self._buffer is None:
             return
         if self._combiner:

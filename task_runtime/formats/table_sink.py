@@ -50,12 +50,12 @@ class TableOutput(PartOutput, BatchingOutput):
         else:
             BatchingOutput.write(self, key, value)
 
-    def write_row(self, row: Mapping[str, Any]) -> None:
+    def _complete_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
         # With every column seen so far, so that rows which lack some still share a batch.
         full = {**self._blank_row, **row}
         if len(full) > len(self._blank_row):
             self._blank_row = dict.fromkeys(full)
-        BatchingOutput.write_row(self, full)
+        return full
 
     def accept(self, batch: pa.RecordBatch, pairs: bool) -> None:
         names = (pairs and self._declared_names) or batch.schema.names

@@ -37,7 +37,7 @@ class TextOutput(LineOutput):
 
     def write(self, key: Any, value: Any = None) -> None:
         lines = self._lines
-        if type(value) in _SIMPLE and type(key) in _SIMPLE:
+        if type(value) in _SIMPLE and (type(key) is str or type(key) in _SIMPLE):
             lines.append(f"{key}\t{value}")
         elif value is None and type(key) is str:
             lines.append(key)

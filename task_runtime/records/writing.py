@@ -35,6 +35,8 @@ class BatchingOutput(Output):
         # The cells of all waiting dict rows, and where each stretch with the same names starts.
         self._cells: list[Any] = []
         self._stretches: list[tuple[Names, int]] = []
+        self._names: Names | None = None  # Those of the last stretch.
+        self._row_units = 1
         self._room = _WAITING_UNITS
         self._pickler: RecordPickler | None = None
 
@@ -70,20 +72,36 @@ class BatchingOutput(Output):
             write(key, value)
 
     def write_row(self, row: Mapping[str, Any]) -> None:
-        if type(row) is not dict and not isinstance(row, Mapping):
+        if type(row) is not dict or tuple(row) != self._names or self._keys:
+            row = self._enter_stretch(row)
+        cells = row.values()
+        for cell in cells:
+            if len(cell) > _SHORT if type(cell) is str else type(cell) not in _FIXED_SIZE:
+                self._cells += list(map(self._snapshot, cells))
+                break
+        else:
+            self._cells += cells
+        self._room -= self._row_units
+        if self._room <= 0:
+            self.flush()
+
+    def _enter_stretch(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not isinstance(row, Mapping):
             raise TypeError(f"write_row takes a dict, not {type(row).__name__}.")
+        row = self._complete_row(row)
         names = tuple(row)
         if self._keys:
             self.flush()
-        if not self._stretches or names != self._stretches[-1][0]:
+        if names != self._names:
             if not names or not all(isinstance(name, str) for name in names):
                 raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
             self._stretches.append((names, len(self._cells)))
-        snapshot = self._snapshot
-        self._cells += [v if type(v) is int else snapshot(v) for v in row.values()]
-        self._room -= 1 + (len(names) >> 2)
-        if self._room <= 0:
-            self.flush()
+            self._names, self._row_units = names, 1 + (len(names) >> 2)
+        return row
+
+    def _complete_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Called for a row whose columns may differ from those of the one before."""
+        return row
 
     def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
         if isinstance(batch, pa.RecordBatch):
@@ -104,7 +122,7 @@ class BatchingOutput(Output):
         self._room = _WAITING_UNITS
         if self._stretches:
             cells, stretches = self._cells, self._stretches
-            self._cells, self._stretches = [], []
+            self._cells, self._stretches, self._names = [], [], None
             ends = [*(start for _, start in stretches[1:]), len(cells)]
             spans = zip(stretches, ends, strict=True)
             self._accept_rows([(names, cells[a:b]) for (names, a), b in spans if a < b])

@@ -1,4 +1,4 @@
-"""Tez's cases for errors in plugins: each fails its DAG with a traceback, and the session goes on."""
+"""Tez's cases for errors in plugins: the DAG fails with a traceback, and the session goes on."""
 
 import pytest
 from support.jobs import one_vertex

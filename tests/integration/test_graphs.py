@@ -210,6 +210,9 @@ def test_equal_keys_of_two_edges_meet_after_auto_parallelism(each_mode, tasks, c
     result = each_mode.run(dag)
     assert result.counters["job"]["joined"] == 1000
     assert 1 < result.vertices["end"].parallelism < 20
+    if tasks is None:
+        written = result.counters["TaskCounter"]["OUTPUT_BYTES"]
+        assert result.vertices["end"].parallelism == -(-written // 8000)
 
 
 def test_the_fair_manager_spreads_a_hot_key_and_loses_nothing(each_mode):
