@@ -11,6 +11,8 @@ from minicluster.rpc import journal_pb2 as pb
 
 _MOST_COMMON = frozenset({"attempt_started", "attempt_ended"})
 
+_FIRST_DAG_WITHIN_BYTES = 256 * 1024
+
 
 @dataclass(slots=True)
 class Container:
@@ -26,6 +28,12 @@ class Event(NamedTuple):
     kind: str  # "lost", "joined", "blacklisted" or "master".
     node: str
     text: str
+
+
+def first_dag_name(history_dir: str) -> str:
+    """What tells one session from another, without reading all its journal. Empty if unknown."""
+    records = map(pb.Record.FromString, JournalReader(history_dir).read(_FIRST_DAG_WITHIN_BYTES)[0])
+    return next((r.dag_submitted.plan.name for r in records if r.HasField("dag_submitted")), "")
 
 
 class ApplicationHistory:

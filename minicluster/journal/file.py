@@ -50,7 +50,7 @@ class JournalReader:
         self._folder = Path(history_dir)
         self._epoch = self._offset = 0
 
-    def read(self) -> Journal:
+    def read(self, limit_bytes: int = -1) -> Journal:
         """The records that are new since the last call; after a change of epoch, all of them."""
         names = (path.name.removeprefix(_PREFIX) for path in self._folder.glob(f"{_PREFIX}*"))
         epoch = max((int(name) for name in names if name.isdecimal()), default=0)
@@ -61,7 +61,7 @@ class JournalReader:
         path = self._folder / file_name(epoch)
         with path.open("rb") as file:
             file.seek(self._offset)
-            data = file.read()
+            data = file.read(limit_bytes)
         offset = 0
         if not self._offset:
             if len(data) < _HEADER.size:

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from minicluster.api.config import master, sorting
 from minicluster.api.counters import SEPARATOR, TASK_COUNTER, CounterGroup
-from minicluster.journal.history import Attempt, VertexHistory
+from minicluster.journal.history import Attempt, DagHistory, VertexHistory
 from minicluster.journal.timing import work_seconds
 from minicluster.journal.words import count, duration, gist, size
+from minicluster.rpc.plan_pb2 import EdgePlan
 
 # A task stands out at this many times the median, and by a margin that someone could notice.
 _OUTLIER_RATIO = 2
 _SLOW_MARGIN_S = 0.25
+_OVERDUE_MARGIN_S = 2
 _SKEW_MARGIN_BYTES = 256 * 1024
 _MOST_KINDS_OF_FAILURE = 5
 _NEEDS_NO_WORD = ("TERMINATED_AT_SHUTDOWN", "TERMINATED_BY_CLIENT", "OWN_TASK_FAILURE")
@@ -30,6 +32,11 @@ class Finding(NamedTuple):
     attempt: Attempt | None = None  # The one to look at.
 
 
+class Spill(NamedTuple):
+    size_bytes: int
+    finding: Finding
+
+
 def task_counter_key(name: str) -> str:
     return TASK_COUNTER + SEPARATOR + name
 
@@ -39,7 +46,9 @@ def _counted(name: str) -> Callable[[Attempt], int]:
     return lambda attempt: attempt.reported.get(key, 0)
 
 
-def findings(vertex: VertexHistory, totals: CounterGroup) -> Iterator[Finding]:
+def findings(
+    dag: DagHistory, vertex: VertexHistory, totals: CounterGroup, now: float
+) -> Iterator[Finding]:
     """`totals` is the vertex's TaskCounter group."""
     yield from _setbacks(vertex)
     if totals["NUM_SPECULATIONS"]:
@@ -68,7 +77,12 @@ def findings(vertex: VertexHistory, totals: CounterGroup) -> Iterator[Finding]:
             "Look for a hot key. Give the edge a combiner, or spread that key over several tasks.",
             attempt,
         )
-    yield from _spills(vertex, totals)
+    # While its producers are at work, a task that takes long may only be waiting for them.
+    if vertex.state != "SUCCEEDED" and all(
+        producer.state == "SUCCEEDED" for producer in dag.producers(vertex).values()
+    ):
+        yield from _overdue(vertex, now)
+    yield from (spill.finding for spill in spills(dag, vertex, totals))
 
 
 def _setbacks(vertex: VertexHistory) -> Iterator[Finding]:
@@ -108,26 +122,59 @@ def _outlier(
     top = values.index(max(values))
     most = values.pop(top)
     median = statistics.median(values)
-    stands_out = most >= max(_OUTLIER_RATIO * median, median + margin)
-    return (attempts[top], most, median) if stands_out else None
+    return (attempts[top], most, median) if _stands_out(most, median, margin) else None
 
 
-def _spills(vertex: VertexHistory, totals: CounterGroup) -> Iterator[Finding]:
-    for counter, what, advice in (
-        (
-            "ADDITIONAL_SPILLS_BYTES_WRITTEN",
-            "spilled {} to disk while sorting",
-            f"Raise {sorting.SORT_MB.name} and the vertex's memory_mb, or use more tasks.",
-        ),
-        (
-            "SHUFFLE_BYTES_TO_DISK",
-            "spilled {} of fetched input to disk",
-            "Raise the vertex's memory_mb, or use more tasks.",
-        ),
-    ):
-        if totals[counter]:
-            measure = _counted(counter)
-            spillers = list(filter(measure, vertex.winners.values()))
-            who = f"{count(len(spillers), 'task')} of {vertex.name!r}"
-            text = f"{who} {what.format(size(totals[counter]))}."
-            yield Finding("spill", text, advice, max(spillers, key=measure))
+def _stands_out(value: float, usual: float, margin: float) -> bool:
+    return value >= max(_OUTLIER_RATIO * usual, usual + margin)
+
+
+def _overdue(vertex: VertexHistory, now: float) -> Iterator[Finding]:
+    """Attempts that still run, or that ran until the DAG was stopped, long after the others."""
+    ages = [
+        ((a.ended_at or now) - (a.started_at or now), a)
+        for a in vertex
+        if a.node and (a.state == "RUNNING" or a.cause in _NEEDS_NO_WORD)
+    ]
+    if not (ages and vertex.winners):
+        return
+    # With waits for input, since those of an attempt that has not ended are not known.
+    usual = statistics.median(
+        (a.ended_at or 0) - (a.started_at or 0) for a in vertex.winners.values()
+    )
+    if late := [pair for pair in ages if _stands_out(pair[0], usual, _OVERDUE_MARGIN_S)]:
+        seconds, attempt = max(late, key=lambda pair: pair[0])
+        verb = "has run" if attempt.state == "RUNNING" else "was stopped after running"
+        others = f" {count(len(late) - 1, 'other')} ran long too." if late[1:] else ""
+        yield Finding(
+            "slow",
+            f"Task {attempt.task} of {vertex.name!r} {verb} for {duration(seconds)} on "
+            f"{attempt.node}; finished ones took {duration(usual)}.{others}",
+            f"Set {master.STUCK_INTERVAL_MS.name} to fail a stuck attempt with its stack.",
+            attempt,
+        )
+
+
+def spills(dag: DagHistory, vertex: VertexHistory, totals: CounterGroup) -> list[Spill]:
+    found = []
+    if totals["ADDITIONAL_SPILLS_BYTES_WRITTEN"]:
+        advice = f"Raise {sorting.SORT_MB.name} and the vertex's memory_mb, or use more tasks."
+        found.append(_spill(vertex, "ADDITIONAL_SPILLS_BYTES_WRITTEN", 0, "records", advice))
+    if totals["SHUFFLE_BYTES_TO_DISK"]:
+        # A broadcast goes to disk on purpose, for the node's other tasks to read.
+        shared = sum(
+            dag.carried(edge).size_bytes
+            for edge in dag.producers(vertex)
+            if dag.plan.edges[edge].movement == EdgePlan.BROADCAST
+        )
+        advice = "Raise the vertex's memory_mb, or use more tasks."
+        found.append(_spill(vertex, "SHUFFLE_BYTES_TO_DISK", shared, "fetched input", advice))
+    return [spill for spill in found if spill.size_bytes]
+
+
+def _spill(vertex: VertexHistory, counter: str, allowed: int, what: str, advice: str) -> Spill:
+    measure = _counted(counter)
+    spillers = [attempt for attempt in vertex.winners.values() if measure(attempt) > allowed]
+    total = sum(measure(attempt) - allowed for attempt in spillers)
+    text = f"{count(len(spillers), 'task')} of {vertex.name!r} spilled {size(total)} of {what}."
+    return Spill(total, Finding("spill", text, advice, max(spillers, key=measure, default=None)))

@@ -54,6 +54,11 @@ class DAGStatus(NamedTuple):
     diagnostics: str
 
 
+class Load(NamedTuple):
+    size_bytes: int
+    records: int
+
+
 class DagHistory:
     """One DAG, as far as the records applied so far go."""
 
@@ -83,6 +88,14 @@ class DagHistory:
         """The source of each edge into `vertex`, by the edge's index."""
         edges = (edge for given in self.plan.vertices[vertex.index].inputs for edge in given.edges)
         return {edge: self.by_index[self.plan.edges[edge].source] for edge in edges}
+
+    def carried(self, edge: int) -> Load:
+        """What the finished tasks of its source have written to it."""
+        source = self.plan.edges[edge].source
+        position = sum(earlier.source == source for earlier in self.plan.edges[:edge])
+        reports = (attempt.report for attempt in self.by_index[source].winners.values())
+        outputs = [o for r in reports if r is not None for o in r.outputs[position : position + 1]]
+        return Load(sum(o.size_bytes for o in outputs), sum(o.records for o in outputs))
 
     @property
     def counters(self) -> Counters:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from pathlib import Path
 
 from minicluster.api.errors import Refused
-from minicluster.journal.application import ApplicationHistory
+from minicluster.journal.application import ApplicationHistory, first_dag_name
+from minicluster.journal.file import UnreadableJournal
 from minicluster.journal.history import DagHistory
 from minicluster.launch import state
 from minicluster.launch.layout import StateDir
@@ -69,6 +71,16 @@ class Applications:
     def __init__(self, state_dir: StateDir) -> None:
         self.state_dir = state_dir
         self._open: dict[str, Application] = {}  # The most recently used last.
+        self._first_dags: dict[str, str] = {}
+
+    def first_dag(self, record: state.ApplicationRecord) -> str:
+        name = self._first_dags.get(record.id)
+        if name is None:
+            with contextlib.suppress(UnreadableJournal, OSError):
+                name = first_dag_name(record.history_dir)
+            if name or record.state != "RUNNING":
+                self._first_dags[record.id] = name or ""
+        return name or ""
 
     def get(self, app_id: str) -> Application:
         """Raises Refused if none with this id is kept."""

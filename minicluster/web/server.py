@@ -119,7 +119,7 @@ class _Pages:
         names = "id", "name", "cluster", "state", "submitted_at", "finished_at"
         apps: list[views.View] = [
             {name: getattr(record, name) for name in names}
-            | {"note": gist(record.diagnostics)}
+            | {"note": gist(record.diagnostics), "first_dag": self._applications.first_dag(record)}
             | live.get(record.id, {})
             for record in state.kept_applications(self._applications.state_dir)
         ]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import heapq
 import statistics
-from collections import Counter
 from typing import Any
 
 from minicluster.api.counters import TASK_COUNTER, Counters
-from minicluster.journal.findings import findings
+from minicluster.journal.findings import findings, spills
 from minicluster.journal.history import Attempt, DagHistory, VertexHistory
 from minicluster.journal.timing import critical_path, work_seconds
 from minicluster.journal.waits import waits
@@ -47,7 +46,7 @@ def dag_view(application: Application, dag: DagHistory) -> View:
     found = [
         finding
         for vertex, own in zip(dag.by_index, counters, strict=True)
-        for finding in findings(vertex, own[TASK_COUNTER])
+        for finding in findings(dag, vertex, own[TASK_COUNTER], application.now)
     ]
     winners = (attempt for vertex in dag.by_index for attempt in vertex.winners.values())
     return _outline(dag) | {
@@ -96,24 +95,19 @@ def _vertex(dag: DagHistory, vertex: VertexHistory, counters: Counters) -> View:
         "sources": [source.name for source in dag.plan.vertices[vertex.index].sources],
         "sinks": [sink.name for sink in dag.plan.sinks if vertex.index in sink.vertices],
         "task_seconds": spread and dict(zip(("min", "median", "max"), spread, strict=True)),
+        "spilled_bytes": sum(s.size_bytes for s in spills(dag, vertex, counters[TASK_COUNTER])),
         "counters": counters_view(counters),
     }
 
 
 def _edge(dag: DagHistory, index: int) -> View:
-    edge = dag.plan.edges[index]
-    position = sum(earlier.source == edge.source for earlier in dag.plan.edges[:index])
-    totals: Counter[str] = Counter()
-    for attempt in dag.by_index[edge.source].winners.values():
-        for output in attempt.report.outputs[position : position + 1] if attempt.report else ():
-            totals["bytes"] += output.size_bytes
-            totals["records"] += output.records
+    edge, load = dag.plan.edges[index], dag.carried(index)
     return {
         "source": edge.source,
         "destination": edge.destination,
         "movement": EdgePlan.Movement.Name(edge.movement),
-        "bytes": totals["bytes"],
-        "records": totals["records"],
+        "bytes": load.size_bytes,
+        "records": load.records,
     }
 
 

@@ -5,7 +5,7 @@ const isOver = (app) => !["RUNNING", "ACCEPTED"].includes(app.state);
 function clusterPage() {
   const element = h(".stack");
   const drawNodes = whenChanged((nodes) => put(racks, racksOf(nodes)));
-  const head = h(".stack"), racks = h(".stack");
+  const head = h(".stack"), racks = h(".racks");
   async function refresh() {
     const { cluster, apps, now } = await api("cluster");
     showMode(cluster);
@@ -62,7 +62,7 @@ function appsPage() {
   let data;
   const body = h(""), box = searchBox("Filter", () => draw());
   function draw() {
-    const apps = data.apps.filter((app) => matches(box, app.id, app.name, app.state, app.note));
+    const apps = data.apps.filter((app) => matches(box, app.id, app.name, app.first_dag, app.state, app.note));
     put(body, apps.length ? appsTable(apps.slice(0, 500), data.now)
       : data.apps.length ? empty("No application matches.")
       : empty("No applications yet. Try ", h("code", null, "minicluster submit wordcount IN OUT")));
@@ -80,7 +80,8 @@ function appsPage() {
 
 function appsTable(apps, now) {
   return table(["Name", "Application", "State", "Submitted", "#Time", "Progress or cause"], apps.map((app) => [
-    h("a", { href: `#/app/${app.id}` }, h("b", null, app.name)),
+    [h("a", { href: `#/app/${app.id}` }, h("b", null, app.first_dag || app.name)), " ",
+      ![app.name, ""].includes(app.first_dag) && h("span.muted.small", null, app.name)],
     h("span.mono.muted", null, app.id),
     pill(app.state),
     clock(app.submitted_at),

@@ -15,13 +15,14 @@ const attemptLink = (attempt, ...text) => h("a", { href: withAttempt(attempt) },
 function applicationPage(appId, wantedDag, tabName, query) {
   const head = h(".stack"), body = h(".stack"), root = `apps/${appId}`;
   const page = { element: h(".stack", null, head, body), refresh, section: "apps", redraw: () => tab?.redraw?.() };
-  const drawHead = whenChanged(([app, outline]) => put(head, heading(app, outline, tabName)));
+  const drawHead = whenChanged(([app, outline]) => put(head, heading(app, outline, tabName, wantedDag)));
   const drawDrawer = whenChanged(([attempt, detail]) => put(byId("drawer"), attempt && attemptDetail(dag, attempt, detail)));
   let tab, dag;
 
   async function refresh() {
     const { now, ...app } = await api(root);
-    const outline = wantedDag ? app.dags.find((d) => d.number === Number(wantedDag)) : app.dags.find((d) => !d.finished_at) ?? app.dags.at(-1);
+    const pinned = wantedDag || (currentRoute().query.has("attempt") && dag?.number);
+    const outline = pinned ? app.dags.find((d) => d.number === pinned) : app.dags.find((d) => !d.finished_at) ?? app.dags.at(-1);
     page.title = outline?.name ?? app.name;
     drawHead([app, outline]);
     if (!outline) {
@@ -48,7 +49,7 @@ function applicationPage(appId, wantedDag, tabName, query) {
   return page;
 }
 
-function heading(app, dag, tabName) {
+function heading(app, dag, tabName, wantedDag) {
   async function kill() {
     if (!confirm(`Kill ${app.id} and all its tasks?`)) return;
     await request(`ws/v1/cluster/apps/${app.id}/state`, { method: "PUT", body: JSON.stringify({ state: "KILLED" }) }).then(update, showProblem);
@@ -63,7 +64,7 @@ function heading(app, dag, tabName) {
       app.can_be_killed && h("button.bad", { onclick: kill }, "Kill application")),
     app.notice ? h(".notice", null, app.notice) : null,
     dag && h("nav.tabs", null, [...TABS.keys()].map((name) =>
-      h("a", { href: `#/app/${app.id}/${dag.number}/${name}`, "aria-current": name === tabName && "page" }, sentence(name)))),
+      h("a", { href: `#/app/${app.id}/${wantedDag || "current"}/${name}`, "aria-current": name === tabName && "page" }, sentence(name)))),
   ];
 }
 

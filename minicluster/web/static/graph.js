@@ -1,6 +1,6 @@
 // A DAG drawn from left to right, with each vertex's progress and each edge's bytes.
 
-const BOX = { width: 204, height: 86, gapX: 124, gapY: 26, margin: 6, passage: 30 };
+const BOX = { width: 204, height: 86, gapX: 156, gapY: 26, margin: 6, passage: 34 };
 
 /** Vertices come in topological order. An edge gets a place of its own in each column it crosses. */
 function layOut({ vertices, edges }) {
@@ -70,8 +70,9 @@ function drawEdge(edge, route, most, routes) {
     [svg("path", { class: "edge", d: path, "stroke-width": 1.5 + 3 * Math.sqrt(edge.bytes / most), "stroke-dasharray": !edge.bytes && "4 4" }),
       svg("path", { class: "arrow", d: `M${route.at(-1).x},${ys.at(-1)}l-11,-6.5v13z` })],
     svg("g", null, svg("title", null, `${count(edge.records, "record")}, ${count(edge.bytes, "byte")}`),
-      svg("text", { class: "label", x, y: y - 9 }, size(edge.bytes)),
-      svg("text", { class: "label muted", x, y: y + 17 }, kind)),
+      svg("rect", { class: "track", x: x - 46, y: y - 17, width: 92, height: 34, rx: 8 }),
+      svg("text", { class: "label", x, y: y - 2 }, size(edge.bytes)),
+      svg("text", { class: "label muted", x, y: y + 11 }, kind)),
   ];
 }
 

@@ -31,7 +31,7 @@ function route() {
   const key = [kind, appId, dag, tab, query.get("vertex")].join();
   if (key !== currentKey) {
     currentKey = key;
-    currentPage = kind === "app" && appId ? applicationPage(appId, dag, TABS.has(tab) ? tab : "overview", query)
+    currentPage = kind === "app" && appId ? applicationPage(appId, Number(dag), TABS.has(tab) ? tab : "overview", query)
       : kind === "apps" ? appsPage() : clusterPage();
     byId("drawer").hidden = byId("tooltip").hidden = true;
     drawNavigation();

@@ -73,7 +73,7 @@ function verticesCard(dag) {
       vertexName(dag, index), pill(vertex.state), vertex.parallelism == null ? "?" : number(vertex.parallelism),
       ...["min", "median", "max"].map((which) => (vertex.task_seconds ? duration(vertex.task_seconds[which]) : "–")),
       number(of("INPUT_RECORDS_PROCESSED", "REDUCE_INPUT_RECORDS")), number(of("OUTPUT_RECORDS")),
-      size(of("SHUFFLE_BYTES")), size(of("ADDITIONAL_SPILLS_BYTES_WRITTEN", "SHUFFLE_BYTES_TO_DISK")),
+      size(of("SHUFFLE_BYTES")), size(vertex.spilled_bytes),
     ];
   })));
 }

@@ -46,7 +46,7 @@ function paintTimeline(pen, model, scale, showsPath, drag) {
       paintOutages(brush, node);
       node.lanes.filter(isInView).forEach((lane) => paintLane(brush, lane));
     }
-    paintLinks(brush, model.retries.slice(0, 500), "--warn", 1.25);
+    paintRetries(brush);
     if (showsPath) paintPath(brush);
   });
   paintEvents(brush);
@@ -74,7 +74,7 @@ function paintQueue({ model, scale, box, text }) {
   });
   box("--line", 0, floor, scale.width, 1);
   text("--text", "Tasks waiting", 0, floor - 28, "left", 600);
-  text("--muted", `for a container: ≤ ${number(most)}`, 0, floor - 13);
+  text("--muted", `peak ${number(most)}`, 0, floor - 13);
   text("--text", "Events", 0, floor + LANES.flags / 2 + 1, "left", 600);
 }
 
@@ -149,12 +149,29 @@ function paintAttempt(brush, i, isCrowded) {
 function paintLinks(brush, pairs, hue, width) {
   brush.stroke(hue, width, [], () => {
     for (const [from, to] of pairs) {
-      const [x, y, length, height] = barOf(brush, from), [toX, toY] = barOf(brush, to);
-      const fromX = Math.min(x + length, toX), bend = Math.min(40, (toX - fromX) / 2);
-      brush.pen.moveTo(fromX, y + height / 2);
-      brush.pen.bezierCurveTo(fromX + bend, y + height / 2, toX - bend, toY + height / 2, toX, toY + height / 2);
+      const [x, y, length, height] = barOf(brush, from), [toX, toY, toLength] = barOf(brush, to);
+      if (x + length > toX) {
+        // They overlap: a consumer that started early, or a speculative attempt.
+        const at = x + length > toX + toLength ? toX : x + length;
+        brush.pen.moveTo(at, y + (y < toY ? height : 0));
+        brush.pen.lineTo(at, toY + (y < toY ? 0 : height));
+        continue;
+      }
+      const bend = Math.min(40, (toX - x - length) / 2), middle = height / 2;
+      brush.pen.moveTo(x + length, y + middle);
+      brush.pen.bezierCurveTo(x + length + bend, y + middle, toX - bend, toY + middle, toX, toY + middle);
     }
   });
+}
+
+/** A lost node sets off many reruns at once, so those of failures stand out from them. */
+function paintRetries(brush) {
+  const { retries, outcomes, columns } = brush.model;
+  const hasFailed = ([from]) => outcomes[columns.outcome[from]].state === "FAILED";
+  brush.pen.globalAlpha = 0.4;
+  paintLinks(brush, retries.filter((pair) => !hasFailed(pair)).slice(0, 200), "--idle", 1.25);
+  brush.pen.globalAlpha = 1;
+  paintLinks(brush, retries.filter(hasFailed).slice(0, 200), "--bad", 1.25);
 }
 
 function paintPath(brush) {

@@ -103,10 +103,16 @@ function localityTab() {
       const all = taskCounter(vertex, "SHUFFLE_BYTES"), remote = Math.min(all, taskCounter(vertex, "SHUFFLE_BYTES_HTTP"));
       return all ? [[vertexName(dag, index), meter([[all - remote, "--v1"], [remote, "--v0"]], all, ".meter.wide"), size(all - remote), size(remote)]] : [];
     });
+    const read = dag.vertices.flatMap((vertex, index) => {
+      const parts = LOCALITIES.map(([name, , hue]) => [taskCounter(vertex, `${name}_BYTES`), hue]), all = sum(parts, ([bytes]) => bytes);
+      return all ? [[vertexName(dag, index), meter(parts, all, ".meter.wide"), ...parts.map(([bytes]) => size(bytes))]] : [];
+    });
+    const places = LOCALITIES.map(([, title]) => `#${title}`);
     put(element,
       card("Where tasks ran, relative to their data or hint",
-        table(["Vertex", "", ...LOCALITIES.map(([, title]) => `#${title}`), "#No preference"], placed),
+        table(["Vertex", "", ...places, "#No preference"], placed),
         legend([...LOCALITIES.map(([, ...key]) => key), ["No preference", "--idle"]])),
+      read.length > 0 && card("Where the blocks that tasks read were stored", table(["Vertex", "", ...places], read)),
       fetched.length > 0 && card("Where shuffled input came from",
         table(["Vertex", "", "#From its own node", "#Over HTTP"], fetched), legend([["From its own node", "--v1"], ["Over HTTP", "--v0"]])),
       card("Work by node", workByNode(attempts)));

@@ -80,7 +80,8 @@ function timelineTab() {
       key(h("span.swatch", { style: { background: "repeating-linear-gradient(135deg, var(--bad) 0 1.5px, var(--v0) 0 4px)" } }), "output lost"),
       key(h("span.swatch", { style: { background: "var(--v0)", opacity: 0.3 } }), "waiting for input"),
       key(h("span.swatch.dashed"), "speculative"), key(h("span.swatch.outline"), "critical path"),
-      key(h("span.swatch.thin", { style: { background: "var(--warn)" } }), "leads to a retry"));
+      key(h("span.swatch.thin", { style: { background: "var(--bad)" } }), "retry"),
+      key(h("span.swatch", { style: { background: "var(--idle)", opacity: 0.25 } }), "container starting or idle"));
     draw();
   }
   return { element, show, redraw: draw, needs: "attempts" };

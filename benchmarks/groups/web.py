@@ -1,0 +1,104 @@
+"""The web UI: how soon the pages of a large job open, and what an open page costs a running one."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import minicluster as mc
+from benchmarks import browser
+from benchmarks.model import Benchmark, BenchmarkFailed, Figures, Metric, Run
+from minicluster.web.tickets import link
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Page
+
+ATTEMPTS = 50_000
+WATCHED_TASKS = 400
+SETTLE_SECONDS = 0.3
+# What shows that a page has its data.
+_TABS = {
+    "overview": f"text={ATTEMPTS:,} / {ATTEMPTS:,}",
+    "timeline": ".legend >> text=index",
+    "attempts": f"text={ATTEMPTS:,} attempts",
+    "counters": "text=TOTAL_LAUNCHED_TASKS",
+    "locality": "text=Work by node",
+    "logs": "text=Nothing has been printed",
+}
+
+
+@contextlib.contextmanager
+def _page(run: Run) -> Iterator[Page]:
+    if not (program := browser.find_chromium()):
+        raise BenchmarkFailed(browser.MISSING)
+    with browser.chromium(program) as chromium:
+        page = chromium.new_page()
+        page.goto(link(run.cluster.web_url, run.cluster.token))
+        page.wait_for_selector(".node")
+        page.goto("about:blank")
+        yield page
+
+
+def _open(page: Page, url: str, proof: str) -> float:
+    page.goto("about:blank")
+    began = time.monotonic()
+    page.goto(url)
+    page.wait_for_selector(proof)
+    page.evaluate("new Promise(requestAnimationFrame)")
+    return time.monotonic() - began
+
+
+def pages(run: Run) -> Figures:
+    """Each tab is loaded afresh. For the first, the server has yet to read the journal."""
+    dag = mc.DAG("large")
+    sinks = {"out": mc.CollectSink()}
+    dag.vertex("index", lambda ctx: ctx.output().write(ctx.task_index), ATTEMPTS, sinks=sinks)
+    with _page(run) as page:
+        result = run.client.run(dag)
+        root = f"{run.cluster.web_url}/#/app/{result.app_id}/2"
+        first_s = _open(page, f"{root}/timeline", _TABS["timeline"])
+        seconds = [_open(page, f"{root}/{tab}", proof) for tab, proof in _TABS.items()]
+    return {"first_page_s": first_s, "slowest_later_page_s": max(seconds)}
+
+
+def watched(run: Run) -> Figures:
+    """A job that keeps both slots busy, in turn with no page and with its live timeline open."""
+    dag = mc.DAG("busy")
+    dag.vertex("spin", lambda ctx: sum(i * i for i in range(400_000)), WATCHED_TASKS)
+    seconds: dict[bool, list[float]] = {False: [], True: []}
+    with _page(run) as page:
+        app_id = run.client.run(dag).app_id
+        for is_watched in [False, True, True, False] * 2:
+            page.goto("about:blank")
+            if is_watched:
+                # With no DAG's number, the page follows the one that runs.
+                _open(page, f"{run.cluster.web_url}/#/app/{app_id}/current/timeline", "canvas")
+            time.sleep(SETTLE_SECONDS)
+            began = time.monotonic()
+            result = run.client.run(dag)
+            seconds[is_watched].append(time.monotonic() - began)
+            number = result.attempts("spin")[0].dag
+            if is_watched and page.input_value("select") != str(number):
+                raise BenchmarkFailed("The page did not follow the job.")
+    alone_s, watched_s = map(statistics.median, seconds.values())
+    return {
+        "alone_s": alone_s,
+        "watched_s": watched_s,
+        "slowdown_percent": 100 * (watched_s / alone_s - 1),
+    }
+
+
+BENCHMARKS = [
+    Benchmark(
+        "pages", pages, [Metric("first_page_s"), Metric("slowest_later_page_s")], has_peers=False
+    ),
+    Benchmark(
+        "watched",
+        watched,
+        [Metric("alone_s"), Metric("watched_s"), Metric("slowdown_percent")],
+        has_peers=False,
+    ),
+]
