@@ -17,7 +17,7 @@ from aiohttp import web
 
 from minicluster.api.config import shuffle
 from minicluster.api.hosting import HostedApplication, ServiceContext
-from minicluster.rpc import shuffle_admin, tokens
+from minicluster.rpc import shuffle_admin, tls, tokens
 from shuffle_handler import protocol
 from shuffle_handler.index import IndexCache
 from shuffle_handler.replies import Reply
@@ -30,7 +30,8 @@ async def serve(ctx: ServiceContext) -> None:
     runner = web.ServerRunner(server, shutdown_timeout=0.05)
     await runner.setup()
     try:
-        await web.SockSite(runner, ctx.listener, backlog=1024).start()
+        context = tls.server_context(ctx.tls) if ctx.tls else None
+        await web.SockSite(runner, ctx.listener, backlog=1024, ssl_context=context).start()
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()

@@ -19,7 +19,8 @@ from task_runtime.worker import Worker
 def main(container: ContainerContext) -> None:
     worker = Worker(container)
     subject = tokens.container_subject(container.epoch, container.id)
-    channel = channels.connect(ContainerSpec.FromString(container.payload).master_address)
+    address = ContainerSpec.FromString(container.payload).master_address
+    channel = channels.connect(address, container.tls)
     messages = UmbilicalStub(channel).Connect(
         iter(worker.reports), metadata=channels.bearer(tokens.issue(container.app_secret, subject))
     )

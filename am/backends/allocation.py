@@ -23,7 +23,7 @@ class AllocationStream:
     def __init__(self, host: ContainerContext, master_address: str) -> None:
         self._address = master_address
         self._token = tokens.issue(host.app_secret, tokens.master_subject(host.app_id, host.epoch))
-        self._channel = channels.connect(host.resource_manager)
+        self._channel = channels.connect(host.resource_manager, host.tls)
         self._lock = threading.Lock()
         self._asks: dict[int, Ask] = {}
         self._is_released: dict[str, bool] = {}  # For each container that has not exited.

@@ -46,4 +46,4 @@ class ClusterBackend:
             # A node that does not answer drops them when the application ends, or it restarts.
             with contextlib.suppress(OSError):
                 if url := self._stream.nodes.get(node, NodeReport()).services.get("shuffle"):
-                    delete_dag(url, self._host.app_id, self._host.app_secret, dag)
+                    delete_dag(url, self._host.app_id, self._host.app_secret, dag, self._host.tls)

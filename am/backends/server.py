@@ -35,7 +35,7 @@ class MasterServer:
         self._server = grpc.server(self._threads, options=channels.SERVER_OPTIONS)
         session_pb2_grpc.add_SessionServicer_to_server(self, self._server)
         umbilical_pb2_grpc.add_UmbilicalServicer_to_server(self, self._server)
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        self.address = channels.listen(self._server, f"{host.ip}:0", host.tls)
         self._server.start()
 
     def serve(self, master: Master) -> None:

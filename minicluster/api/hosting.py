@@ -35,6 +35,8 @@ class ContainerContext:
     payload: bytes = field(repr=False)
     name_node: str = ""  # Its URL. Empty in local mode.
     network: Network = NO_NETWORK
+    ip: str = "127.0.0.1"  # Where other nodes reach this one.
+    tls: str = field(default="", repr=False)  # The cluster's identity. Empty: no TLS.
 
     @property
     def log_dir(self) -> str:
@@ -62,6 +64,7 @@ class ServiceContext:
     network: Network = NO_NETWORK
     block_dir: str = ""  # Outlives the node's restart, and the stop of a cluster that has a name.
     secret: str = field(default="", repr=False)  # Known to the node and to the cluster's services.
+    tls: str = field(default="", repr=False)  # The identity to serve with. Empty: plain HTTP.
 
 
 # Runs on the node manager's event loop until it is cancelled.

@@ -19,11 +19,16 @@ if TYPE_CHECKING:
 @click.option("--racks", type=int, default=1, show_default=True, help="Racks to spread them over.")
 @click.option("--vcores", type=int, help="Of each node.")
 @click.option("--memory-mb", type=int, help="Of each node.")
+@click.option("--tls", is_flag=True, help="Encrypt gRPC and shuffle, as between machines.")
 @conf_option
 @click.option("--foreground", is_flag=True, help="Stay, and stop the cluster on Ctrl-C.")
-def start_command(name: str, foreground: bool, **shape: Any) -> None:
+def start_command(name: str, foreground: bool, tls: bool, **shape: Any) -> None:
     """Start a cluster. It runs until `minicluster stop`."""
+    from minicluster.api.config import cluster
     from minicluster.launch import control
+
+    if tls:
+        shape["conf"][cluster.TLS.name] = True
 
     def announce(address: ClusterAddress) -> None:
         show(f"Started cluster {name!r} with {count(shape['nodes'], 'node')} (pid {address.pid}).")

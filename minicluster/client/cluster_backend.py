@@ -18,7 +18,7 @@ from minicluster.client.backend import Ending
 from minicluster.client.link import GrpcLink
 from minicluster.client.resource_manager import ResourceManagerClient
 from minicluster.dfs import paths
-from minicluster.fs import hdfs
+from minicluster.fs import filesystem, hdfs
 from minicluster.rpc import tokens
 from minicluster.rpc.resource_manager_pb2 import (
     ApplicationReport,
@@ -94,6 +94,8 @@ class ClusterBackend:
         self._manager.close()
 
     def _make_journal_dir(self, path: str) -> None:
+        if filesystem(path).is_object_store:
+            return
         problem = f"{locality.JOURNAL_DIR.name} must be an hdfs:/// folder, and {path!r} is none"
         if not paths.is_url(path):
             raise InvalidConfig(f"{problem}.")
@@ -172,7 +174,8 @@ class ClusterApplication:
                     raise self._error
                 if seen.state == ApplicationReport.RUNNING and seen.epoch > self._linked_epoch:
                     self._linked_epoch = seen.epoch
-                    self._link = GrpcLink(seen.master_address, self._token)
+                    tls = self._manager.address.tls
+                    self._link = GrpcLink(seen.master_address, self._token, tls)
                     return self._link
             if orphaned and not news:
                 self.kill()

@@ -14,9 +14,9 @@ from minicluster.rpc.session_pb2_grpc import SessionStub
 
 
 class GrpcLink:
-    def __init__(self, address: str, token: str) -> None:
+    def __init__(self, address: str, token: str, tls: str = "") -> None:
         self._outbox: queue.SimpleQueue[FromClient | None] = queue.SimpleQueue()
-        self._channel = channels.connect(address)
+        self._channel = channels.connect(address, tls)
         self._call = SessionStub(self._channel).Attach(
             iter(self._outbox.get, None), metadata=channels.bearer(token)
         )

@@ -31,7 +31,7 @@ T = TypeVar("T")
 class ResourceManagerClient:
     def __init__(self, address: ClusterAddress) -> None:
         self.address = address
-        self._channel = channels.connect(address.resource_manager)
+        self._channel = channels.connect(address.resource_manager, address.tls)
         self._stub = ResourceManagerStub(self._channel)
         self._metadata = channels.bearer(address.token)
 

@@ -59,6 +59,7 @@ class Nodes:
         run: Run,
         settings: Settings,
         token: str,
+        tls: str,
         resource_manager: str,
         name_node: str,
         selector: selectors.BaseSelector,
@@ -68,6 +69,7 @@ class Nodes:
         self._run = run
         self._settings = settings
         self._token = token
+        self._tls = tls
         self._resource_manager = resource_manager
         self._name_node = name_node
         self._selector = selector
@@ -140,6 +142,7 @@ class Nodes:
                 network=Network(str(self._run.path / "links"), self._settings.racks),
                 block_dir=str(self._run.dfs_dir(self._settings.name) / id),
                 token=tokens.issue(self._token, node_subject(id)),
+                tls=self._tls,
                 supervisor=theirs,
                 starter=starter,
             )

@@ -36,6 +36,7 @@ class ClusterAddress:
     control: str = ""  # host:port of the supervisor.
     services: dict[str, str] = field(default_factory=dict, compare=False)  # Name to URL.
     conf: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    tls: str = field(default="", repr=False)  # Its identity. Empty: no TLS.
 
     @property
     def web_url(self) -> str:

@@ -20,6 +20,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from minicluster.api.config import cluster
 from minicluster.launch import cleanup, processes
 from minicluster.launch.control_port import ControlPort
 from minicluster.launch.layout import Run, write_atomically
@@ -31,7 +32,7 @@ from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, Sett
 from minicluster.launch.standstill import Standstill
 from minicluster.launch.state import ClusterAddress
 from minicluster.rm import server as resource_manager
-from minicluster.rpc import tokens
+from minicluster.rpc import tls, tokens
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Supervisor:
         self._run = run
         self._settings = settings
         self._token = tokens.new_secret()
+        self._tls = tls.new_identity() if settings.conf[cluster.TLS] else ""
         self._children = processes.Children()
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._children, selectors.EVENT_READ, self._reap)
@@ -75,6 +77,7 @@ class Supervisor:
             self._run,
             settings,
             self._token,
+            self._tls,
             self._rm_address,
             name_node,
             self._selector,
@@ -95,6 +98,7 @@ class Supervisor:
             control.address,
             self._services.urls,
             dict(settings.conf),
+            self._tls,
         )
         self._services.offer(address, settings, self._run)
         write_atomically(self._run.address_file, json.dumps(asdict(address)))
@@ -143,8 +147,8 @@ class Supervisor:
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                arguments = self._run, self._settings, self._token, self._rm_address, theirs
-                main = partial(resource_manager.main, *arguments)
+                arguments = self._run, self._settings, self._token, self._tls, self._rm_address
+                main = partial(resource_manager.main, *arguments, theirs)
                 self._rm_pid = processes.fork("mc-rm", main, keep=[theirs.fileno()])
             return ours.recv(256).decode()
 

@@ -11,12 +11,15 @@ from minicluster.api.loading import load
 
 
 class HostedService:
-    def __init__(self, target: str, context: Callable[[socket.socket], ServiceContext]) -> None:
-        listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+    def __init__(
+        self, target: str, context: Callable[[socket.socket], ServiceContext], ip: str = "127.0.0.1"
+    ) -> None:
+        listener = socket.create_server((ip, 0), backlog=socket.SOMAXCONN)
         listener.setblocking(False)
-        self.url = "http://{}:{}".format(*listener.getsockname())
         self._target = target
         self._context = context(listener)
+        scheme = "https" if self._context.tls else "http"
+        self.url = f"{scheme}://{ip}:{listener.getsockname()[1]}"
         self._wanted = asyncio.Event()
 
     def want(self) -> None:

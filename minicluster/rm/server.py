@@ -35,17 +35,19 @@ def node_subject(node: str) -> str:
     return f"node/{node}"
 
 
-def main(run: Run, settings: Settings, token: str, address: str, supervisor: socket.socket) -> None:
+def main(
+    run: Run, settings: Settings, token: str, tls: str, address: str, supervisor: socket.socket
+) -> None:
     """It tells the `supervisor` where it listens: at `address`, whose port may be 0."""
 
     async def serve() -> None:
         server = grpc.aio.server(options=channels.SERVER_OPTIONS)
         manager = ResourceManager(run, settings, token)
         add_ResourceManagerServicer_to_server(manager, server)
-        port = server.add_insecure_port(address)
+        bound = channels.listen(server, address, tls)
         await server.start()
         with supervisor:
-            supervisor.sendall(f"{address.rpartition(':')[0]}:{port}".encode())
+            supervisor.sendall(bound.encode())
         await manager.run()
 
     asyncio.run(serve())

@@ -1,4 +1,4 @@
-"""gRPC channels and servers, with the options that a loopback cluster needs."""
+"""gRPC channels and servers, with the options that a cluster needs."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import grpc
+
+from minicluster.rpc import tls
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
@@ -30,13 +32,24 @@ SERVER_OPTIONS = [
 ]
 
 
-def target(address: str) -> str:
-    """The gRPC target for "host:port". The scheme spares a DNS lookup."""
-    return f"ipv4:{address}"
+def connect(address: str, identity: str = "", api: Any = grpc) -> grpc.Channel:
+    """`address` is "ip:port", `identity` the cluster's for TLS, and `api` grpc or grpc.aio."""
+    target = f"ipv4:{address}"  # The scheme spares a DNS lookup.
+    if not identity:
+        return api.insecure_channel(target, options=CHANNEL_OPTIONS)
+    credentials = grpc.ssl_channel_credentials(tls.certificate(identity).encode())
+    name = ("grpc.ssl_target_name_override", tls.SERVER_NAME)
+    return api.secure_channel(target, credentials, options=[*CHANNEL_OPTIONS, name])
 
 
-def connect(address: str) -> grpc.Channel:
-    return grpc.insecure_channel(target(address), options=CHANNEL_OPTIONS)
+def listen(server: Any, address: str, identity: str) -> str:
+    """Returns `address` with the port that was chosen, if it was 0."""
+    if identity:
+        pair = tls.private_key(identity).encode(), tls.certificate(identity).encode()
+        port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+    else:
+        port = server.add_insecure_port(address)
+    return f"{address.rpartition(':')[0]}:{port}"
 
 
 def bearer(token: str) -> tuple[tuple[str, str], ...]:

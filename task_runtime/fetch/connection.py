@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from http.client import HTTPException, HTTPResponse
@@ -20,6 +21,7 @@ from task_runtime.fetch.store import allocate
 
 # What a node that is dead, stalled or confused raises.
 UNREACHABLE = (OSError, HTTPException)
+_CLOSED = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 _TICK_SECONDS = 0.05
 _BUFFER_BYTES = 32 * 1024
 _SKIP_BYTES = 1 << 20
@@ -59,7 +61,7 @@ class Exchange:
     def send(self) -> None:
         try:
             self._send()
-        except ConnectionError:
+        except _CLOSED:
             if not self._reused:
                 raise
             self._send_afresh()
@@ -68,7 +70,7 @@ class Exchange:
         """An ENTRY for each output. Their bytes are to be taken or skipped in that order."""
         try:
             response = self._begin()
-        except ConnectionError:
+        except _CLOSED:
             if not self._reused:
                 raise
             self._send_afresh()
@@ -122,9 +124,7 @@ class Exchange:
     def _send(self) -> None:
         timeout = self._task.conf[shuffle.CONNECT_TIMEOUT_MS] / 1000
         if self._socket is None:
-            address = urlsplit(self._url)
-            self._socket = socket.create_connection((address.hostname, address.port or 80), timeout)
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._socket = shuffle_admin.connect(self._url, self._task.container.tls, timeout)
         self._socket.settimeout(timeout)
         self._socket.sendall(self._message)
 

@@ -39,6 +39,23 @@ RESOURCE_CACHE_MB = Key(
     "Unpacked code and shipped files that a node keeps for later containers.",
     minimum=0,
 )
+TLS = Key(
+    "minicluster.tls.enabled",
+    False,
+    "Encrypt gRPC and shuffle, with a certificate made for the cluster. "
+    "Unless this is set, it is on whenever a node's address is not loopback.",
+)
+STAGING_DIR = Key(
+    "tez.staging-dir",
+    "",
+    "On Ray, a folder or URL that the client and all nodes see, for code, bulk data and the "
+    "journal. By default, one in the client's state directory.",
+)
+LOCAL_DIR = Key(
+    "minicluster.ray.local-dir",
+    "",
+    "Where a Ray node keeps shuffle data and working folders. By default, its temporary folder.",
+)
 COMPLETED_APPLICATIONS = Key(
     "yarn.resourcemanager.max-completed-applications",
     1000,

@@ -90,7 +90,7 @@ _NAMES = """
     tez.shuffle.max.session-open-files tez.shuffle.max.threads tez.shuffle.port
     tez.shuffle.readahead.bytes tez.shuffle.ssl.enabled tez.shuffle.ssl.file.buffer.size
     tez.shuffle.transfer.buffer.size tez.shuffle.transferTo.allowed tez.simple.history.logging.dir
-    tez.simple.history.max.errors tez.staging-dir tez.task-specific.launch.cmd-opts
+    tez.simple.history.max.errors tez.task-specific.launch.cmd-opts
     tez.task-specific.launch.cmd-opts.list tez.task-specific.log.level
     tez.task.am.heartbeat.counter.interval-ms.max tez.task.am.heartbeat.interval-ms.max
     tez.task.attempt.hooks tez.task.concurrent.edge.trigger.type
