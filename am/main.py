@@ -14,7 +14,7 @@ from minicluster.api.config import Config, locality
 from minicluster.api.hosting import ContainerContext
 from minicluster.fs import hdfs
 from minicluster.journal.file import JournalWriter
-from minicluster.journal.on_dfs import DfsJournalWriter
+from minicluster.journal.shared import SharedJournalWriter
 from minicluster.rpc.resource_manager_pb2 import FromMaster
 from minicluster.rpc.session_pb2 import MasterSpec
 
@@ -41,7 +41,7 @@ def main(host: ContainerContext) -> None:
     follower.join()
 
 
-def _open_journal(host: ContainerContext, dfs_folder: str) -> JournalWriter:
-    if dfs_folder:
-        return DfsJournalWriter(f"{dfs_folder}/{host.app_id}", host.history_dir, host.epoch)
+def _open_journal(host: ContainerContext, shared: str) -> JournalWriter:
+    if shared:
+        return SharedJournalWriter(os.path.join(shared, host.app_id), host.history_dir, host.epoch)
     return JournalWriter(host.history_dir, host.epoch)

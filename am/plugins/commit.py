@@ -17,6 +17,7 @@ import itertools
 import os
 import pickle
 from collections.abc import Sequence
+from functools import partial
 
 from minicluster.api.connectors import CommitContext, OutputCommitter, TaskOutput
 from minicluster.fs import blobs, filesystem, scratch
@@ -49,7 +50,7 @@ class FolderCommitter(OutputCommitter):
             if epoch > ctx.epoch:
                 return
             self._files.rename(self._work(epoch), self._work(ctx.epoch))
-        self._files.make_folder(self._work(ctx.epoch))
+        self._mark(self._work(ctx.epoch))
 
     def commit(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> None:
         destination, work = self._destination, self._work(ctx.epoch)
@@ -58,19 +59,36 @@ class FolderCommitter(OutputCommitter):
         published = f"{dag_folder}/published{os.path.basename(destination.scratch)}"
         staging = filesystem(published)
         if not staging.stat(published):
-            if not self._files.stat(f"{work}/assembled"):
-                self._assemble(work, [WrittenPart.decode(o.payload) for o in outputs if o.payload])
-            if self._files.stat(f"{work}/output"):
-                self._publish(work)
-            if not self._files.stat(work):
-                raise RuntimeError(f"A newer master has taken over {destination.path}.")
+            self._carry_out(work, [WrittenPart.decode(o.payload) for o in outputs if o.payload])
+            self._check_in_charge(work)
             staging.make_folder(dag_folder)
             staging.create(published).close()
+        self._keep()
         scratch.release(ctx.staging_dir, destination.scratch, destination.path)
 
     def abort(self, ctx: CommitContext) -> None:
         if all(epoch <= ctx.epoch for epoch in self._epochs()):
             scratch.release(ctx.staging_dir, self._destination.scratch, self._destination.path)
+
+    def _mark(self, work: str) -> None:
+        self._files.make_folder(work)
+
+    def _carry_out(self, work: str, parts: Sequence[WrittenPart]) -> None:
+        if not self._files.stat(f"{work}/assembled"):
+            self._assemble(work, parts)
+        if self._files.stat(f"{work}/output"):
+            self._publish(work)
+
+    def _keep(self) -> None:
+        """The rename has made it final."""
+
+    def _check_in_charge(self, work: str) -> None:
+        if not self._files.stat(work):
+            raise RuntimeError(f"A newer master has taken over {self._destination.path}.")
+
+    def _reconcile(self, schemas: dict[str, str], spare_path: str) -> None:
+        if len(set(schemas.values())) > 1:
+            pickle.loads(self._pickled_writer).reconcile(schemas, spare_path)
 
     def _work(self, epoch: int) -> str:
         return f"{self._destination.scratch}/{_EPOCH}{epoch}"
@@ -89,9 +107,7 @@ class FolderCommitter(OutputCommitter):
         for part in parts:
             if part.name not in moved:
                 files.rename(f"{self._destination.attempts}/{part.file}", f"{output}/{part.name}")
-        if len({part.schema for part in parts}) > 1:
-            schemas = {f"{output}/{part.name}": part.schema for part in parts}
-            pickle.loads(self._pickled_writer).reconcile(schemas, f"{work}/rewritten")
+        self._reconcile({f"{output}/{p.name}": p.schema for p in parts}, f"{work}/rewritten")
         files.create(f"{output}/{SUCCESS}").close()
         files.create(f"{work}/assembled").close()
 
@@ -102,6 +118,32 @@ class FolderCommitter(OutputCommitter):
             self._files.rename(path, f"{work}/{scratch.REPLACED}")
         self._files.make_folder(os.path.dirname(path), parents=True)
         self._files.rename(f"{work}/output", path)
+
+
+class ObjectCommitter(FolderCommitter):
+    """Copies the winners into place. Its epoch-N is an empty file, looked for before each step."""
+
+    def __init__(self, destination: Destination, pickled_writer: bytes) -> None:
+        from minicluster.fs.publishing import Publication
+
+        super().__init__(destination, pickled_writer)
+        self._publication = Publication(destination.scratch, destination.path)
+
+    def _mark(self, work: str) -> None:
+        self._files.write(work, b"")
+
+    def _carry_out(self, work: str, parts: Sequence[WrittenPart]) -> None:
+        attempts, fence = self._destination.attempts, partial(self._check_in_charge, work)
+        fence()
+        spare = f"{attempts}/{os.urandom(8).hex()}"
+        self._reconcile({f"{attempts}/{part.file}": part.schema for part in parts}, spare)
+        self._files.write(f"{attempts}/{SUCCESS}", b"")
+        names = {part.name: part.file for part in parts} | {SUCCESS: SUCCESS}
+        sources = {name: f"{attempts}/{file}" for name, file in names.items()}
+        self._publication.publish(sources, self._destination.overwrite, fence)
+
+    def _keep(self) -> None:
+        self._publication.keep()
 
 
 class CollectCommitter(OutputCommitter):

@@ -18,7 +18,7 @@ from minicluster.api.layout import lay_out
 from minicluster.api.loading import Deferred
 from minicluster.api.managers import MAX_TASKS, VertexManager
 from minicluster.api.processor import Processor
-from minicluster.dfs import paths as dfs_paths
+from minicluster.fs import filesystem, is_url
 
 if TYPE_CHECKING:
     from minicluster.api.processor import ProcessorLike
@@ -173,8 +173,8 @@ class DAG:
         for path in paths:
             if isinstance(path, ModuleType):
                 path = next(iter(getattr(path, "__path__", ())), None) or inspect.getfile(path)
-            if dfs_paths.is_url(absolute := os.fspath(path)):
-                absolute = dfs_paths.url(absolute)
+            if is_url(absolute := os.fspath(path)):
+                absolute = filesystem(absolute).absolute(absolute)
             else:
                 absolute = os.path.abspath(os.path.expanduser(path))
             if absolute not in self.shipped:

@@ -57,11 +57,13 @@ class _FolderSink(Sink):
             raise Refused(f"Cannot write the output {self.path}: {error.strerror}.") from None
         resolved = copy.copy(self)
         resolved.folder = destination.path
-        resolved.preload = (*self.preload, *filesystem(destination.path).preload)
+        files = filesystem(destination.path)
+        resolved.preload = (*self.preload, *files.preload)
         resolved.output = Deferred(self._writer, destination, *self._options)
         # Pickled, so that the master loads the writer only if parts need rewriting.
         writer = pickle.dumps(resolved.output)
-        resolved.committer = Deferred(f"{_COMMITTERS}:FolderCommitter", destination, writer)
+        committer = "ObjectCommitter" if files.is_object_store else "FolderCommitter"
+        resolved.committer = Deferred(f"{_COMMITTERS}:{committer}", destination, writer)
         return resolved
 
     def __repr__(self) -> str:
@@ -170,7 +172,6 @@ def _collected_pickles(result: bytes) -> Iterator[bytes]:
     """The result is a list of pieces: pickled lists of pairs end to end, or a file of those."""
     for piece in pickle.loads(result):
         if isinstance(piece, str):
-            with filesystem(piece).open(piece) as file:
-                yield file.read()
+            yield filesystem(piece).read(piece)
         else:
             yield piece

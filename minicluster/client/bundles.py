@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from minicluster.api.errors import InvalidDAG
-from minicluster.fs import hdfs
+from minicluster.dfs import paths
+from minicluster.fs import filesystem, hdfs, is_url
+from minicluster.fs.copying import copy_tree
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 # File times are coarser than the clock: so soon after a change, another may leave them the same.
 _TIMESTAMP_GRAIN_NS = 20_000_000
+# In the history folder, while an application whose staging folder is a URL runs.
+WORKSHOP = "bundles"
 
 
 class File(NamedTuple):
@@ -66,7 +70,8 @@ def walk(
 class Bundles:
     """The zips in one application's staging folder."""
 
-    def __init__(self, staging_dir: str) -> None:
+    def __init__(self, staging_dir: str, history_dir: str = "") -> None:
+        self._history_dir = history_dir
         self._staging_dir = staging_dir
         self._written: dict[frozenset[File], tuple[str, str]] = {}
 
@@ -80,10 +85,17 @@ class Bundles:
                 self._written[key] = written
         return LocalResource(path=written[0], digest=written[1], use=use)
 
+    def _workshop(self) -> str:
+        """A local folder in which to make them."""
+        if not is_url(self._staging_dir):
+            return self._staging_dir
+        os.makedirs(folder := os.path.join(self._history_dir, WORKSHOP), exist_ok=True)
+        return folder
+
     def _write(self, files: Iterable[File]) -> tuple[str, str]:
         import zipfile
 
-        unfinished = os.path.join(self._staging_dir, "bundle.new")
+        unfinished = os.path.join(self._workshop(), "bundle.new")
         with open(unfinished, "w+b") as output:
             with zipfile.ZipFile(output, "w") as archive:
                 for name, file in sorted({file.name: file for file in files}.items()):
@@ -99,17 +111,25 @@ class Bundles:
             output.seek(0)
             digest = hashlib.file_digest(output, "sha256").hexdigest()
         path = os.path.join(self._staging_dir, f"{digest}.zip")
-        os.replace(unfinished, path)
+        if not is_url(path):
+            os.replace(unfinished, path)
+        elif not filesystem(path).stat(path):
+            copy_tree(unfinished, path)
         return path, digest
 
     def fetched(self, path: str) -> str:
-        """A copy of a file or folder of the cluster's file system, made once for each state."""
+        """A copy of a file or folder at a URL. From hdfs:///, one is made for each state."""
+        if not paths.is_url(path):  # An object's time is too coarse to tell its states apart.
+            folder = os.path.join(self._workshop(), f"fetched-{os.urandom(8).hex()}")
+            os.mkdir(folder)
+            copy_tree(path, copy := os.path.join(folder, os.path.basename(path)))
+            return copy
         from minicluster.dfs.copying import walk as walk_dfs
 
         dfs = hdfs.current()
         top = dfs.status(path)
         version = hashlib.sha256(repr(list(walk_dfs(dfs, top))).encode()).hexdigest()
-        folder = os.path.join(self._staging_dir, f"fetched-{version}")
+        folder = os.path.join(self._workshop(), f"fetched-{version}")
         if not os.path.isdir(folder):
             os.mkdir(unfinished := f"{folder}-{os.urandom(4).hex()}")
             dfs.get(path, unfinished)
@@ -123,7 +143,7 @@ class Bundles:
 
         state = File.at("", archive)
         version = repr(state).encode() if state.settled else os.urandom(16)
-        folder = os.path.join(self._staging_dir, f"unpacked-{hashlib.sha256(version).hexdigest()}")
+        folder = os.path.join(self._workshop(), f"unpacked-{hashlib.sha256(version).hexdigest()}")
         if os.path.isdir(folder):
             return folder
         os.mkdir(folder)

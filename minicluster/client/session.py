@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import queue
-import shutil
 import threading
 from collections.abc import Callable
 
@@ -14,6 +12,7 @@ from minicluster.client.backend import Application, Ending, Link
 from minicluster.client.bundles import Bundles
 from minicluster.client.plan import Compiled, Staging
 from minicluster.client.run import Run
+from minicluster.fs import filesystem
 from minicluster.fs.blobs import dag_folder
 from minicluster.journal.file import read_journal
 from minicluster.rpc import journal_pb2 as pb
@@ -33,7 +32,8 @@ class Session:
         self.application = application
         self._one_shot = one_shot
         self._on_expired = on_expired
-        self._bundles = Bundles(application.staging_dir)
+        self._bundles = Bundles(application.staging_dir, application.history_dir)
+        self._files = filesystem(application.staging_dir)
         self._lock = threading.Lock()
         self._runs: dict[int, Run] = {}  # The unfinished ones.
         self._last_number = 0
@@ -61,10 +61,10 @@ class Session:
 
     def withdraw(self) -> bool:
         """The DAG that was being staged will not come. True if the application had ended."""
-        if not os.path.isdir(self.application.staging_dir):
+        if not self._files.stat(self.application.staging_dir):
             self.ended = True
             return True
-        shutil.rmtree(self.staging().folder, ignore_errors=True)
+        self._files.remove(self.staging().folder)
         if self._one_shot:
             self.close()
         return False
@@ -189,7 +189,7 @@ class Session:
         with self._lock:
             del self._runs[news.dag]
             self._closing |= self._one_shot
-        shutil.rmtree(dag_folder(self.application.staging_dir, news.dag), ignore_errors=True)
+        self._files.remove(dag_folder(self.application.staging_dir, news.dag))
         if self._one_shot:
             link.send(FromClient(shut_down=True))
 

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from minicluster.api.errors import InputNotFound, InvalidDAG
 from minicluster.client.bundles import Bundles, File, walk
 from minicluster.client.code import local_files
-from minicluster.dfs import paths
-from minicluster.fs import filesystem
+from minicluster.fs import filesystem, is_url
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -36,7 +35,7 @@ def resources(
     found = []
     for path in shipped:
         name = os.path.basename(path)
-        if paths.is_url(path):
+        if is_url(path):
             path = bundles().fetched(path)
         if os.path.isdir(path):
             files = list(walk(name, path))

@@ -6,6 +6,8 @@ import os
 import stat
 from pathlib import PurePosixPath
 
+from minicluster.fs import filesystem
+
 _BLOCK_BYTES = 4096
 
 
@@ -15,7 +17,7 @@ def unpack(zip_path: str, folder: str) -> int:
 
     size_bytes = _BLOCK_BYTES
     os.makedirs(folder, exist_ok=True)
-    with zipfile.ZipFile(zip_path) as archive:
+    with filesystem(zip_path).open(zip_path) as file, zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
             name = PurePosixPath(member.filename)
             if name.is_absolute() or ".." in name.parts:

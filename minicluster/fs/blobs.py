@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
+from minicluster.fs import filesystem
 from minicluster.rpc.plan_pb2 import Blob
 
 INLINE_LIMIT_BYTES = 64 * 1024
@@ -17,11 +17,11 @@ def dag_folder(staging_dir: str, dag: int) -> str:
 
 def stage(data: bytes, folder: str) -> str:
     """Write `data` to a new file in `folder`, and return its path."""
-    path = Path(folder, os.urandom(12).hex())
+    files, path = filesystem(folder), os.path.join(folder, os.urandom(12).hex())
     # Not its parents: nothing may bring back the staging folder of an ended application.
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data)
-    return str(path)
+    files.make_folder(folder)
+    files.write(path, data)
+    return path
 
 
 def store(data: bytes, folder: str) -> Blob:
@@ -29,4 +29,4 @@ def store(data: bytes, folder: str) -> Blob:
 
 
 def fetch(blob: Blob) -> bytes:
-    return Path(blob.path).read_bytes() if blob.path else blob.inline
+    return filesystem(blob.path).read(blob.path) if blob.path else blob.inline

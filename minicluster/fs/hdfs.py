@@ -106,6 +106,9 @@ class ClusterFileSystem(FileSystem):
     def create(self, path: str) -> BinaryIO:
         return cast("BinaryIO", current().create(path, overwrite=True, parents=False))
 
+    def append(self, path: str, data: bytes) -> None:
+        current().append(path, data)
+
     def make_folder(self, path: str, *, parents: bool = False) -> None:
         current().mkdir(path, parents=parents)
 

@@ -36,6 +36,8 @@ class FileSystem(ABC):
     """Failures are raised as the matching OSError."""
 
     preload: tuple[str, ...] = ()  # What it imports when first used.
+    # It cannot append or rename a folder. A file appears whole when closed, also on `rename`.
+    is_object_store = False
 
     @abstractmethod
     def absolute(self, path: str) -> str:
@@ -76,6 +78,18 @@ class FileSystem(ABC):
     @abstractmethod
     def remove(self, path: str) -> None:
         """A file, or a folder with its content, if it is there. Links are not followed."""
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.create(path) as file:
+            file.write(data)
+
+    def append(self, path: str, data: bytes) -> None:
+        """Other nodes can read it on return."""
+        raise NotImplementedError
 
     def blocks(self, path: str) -> Sequence[Block]:
         """Empty if the file is equally near to every node."""

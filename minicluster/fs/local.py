@@ -55,6 +55,10 @@ class LocalFileSystem(FileSystem):
     def create(self, path: str) -> BinaryIO:
         return open(path, "wb")
 
+    def append(self, path: str, data: bytes) -> None:
+        with open(path, "ab") as file:
+            file.write(data)
+
     def make_folder(self, path: str, *, parents: bool = False) -> None:
         Path(path).mkdir(parents=parents, exist_ok=True)
 

@@ -18,7 +18,7 @@ SOCKET_TIMEOUT_MS = Key(
 JOURNAL_DIR = Key(
     "minicluster.am.journal-dir",
     "",
-    "An hdfs:/// folder in which masters keep the journal that they recover from.",
+    "An hdfs:/// or s3:// folder in which masters keep the journal that they recover from.",
 )
 NODE_MBIT = Key(
     "minicluster.link.node.mbit",

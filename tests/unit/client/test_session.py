@@ -91,6 +91,9 @@ class Backend:
         self._applications = []
         self._started = queue.SimpleQueue()
 
+    def warn_about(self, dag, conf):
+        pass
+
     def check_room(self, what, task, conf):
         pass
 
