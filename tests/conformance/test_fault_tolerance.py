@@ -184,6 +184,21 @@ def test_a_task_without_progress_fails_with_its_stack(session):
     assert [a.cause for a in result.attempts("v1")] == ["NO_PROGRESS"] * 2
 
 
+def test_a_task_of_a_cartesian_product_rejects_one_input_on_each_edge(session, tmp_path):
+    conf = {
+        "tez.cartesian-product.num-partitions": 1,
+        "tez.cartesian-product.disable-grouping": True,
+    }
+    dag = mc.DAG("product", conf=conf)
+    product = dag.vertex("v3", adding(["v1", "v2"], []))
+    for name in ("v1", "v2"):
+        kind = carrying_values(mc.CartesianProduct(), [Reject("v3", (3,), (0,))], tmp_path)
+        dag.edge(dag.vertex(name, adding([], ["v3"]), 2), product, kind)
+    result = session.run(dag)
+    assert values(result, "v3")[3:] == [5]
+    assert attempt_counts(result, "v1") == attempt_counts(result, "v2") == [1, 2]
+
+
 def test_a_dag_can_be_killed_after_its_session_has_stopped(roomy_cluster, tmp_path):
     with roomy_cluster.client(CONF) as client:
         handle = client.submit(build(PAIR, tmp_path), faults=[FailAttempt("v1", 0)])

@@ -28,7 +28,7 @@ class ValueOutput(mc.Output):
         self._value = key
 
     def close(self):
-        return mc.OutputReport(payload=b"%d" % self._value)
+        return mc.OutputReport(payload=b"%d" % self._value, size_bytes=1, records=1)
 
 
 class ValueInput(mc.Input):
