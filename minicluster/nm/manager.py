@@ -190,9 +190,10 @@ class NodeManager:
             container.held.pid = pid
             started = pb.ContainerStart(container=container_id, pid=pid)
             self._outbox.put_nowait(pb.FromNode(starts=[started]))
+            # Not sooner: importing a service would hold the GIL, and so delay the launch.
+            for name in self._services.keys() & services:
+                self._services[name].want()
 
-        for name in self._services.keys() & services:
-            self._services[name].want()
         container = self._containers[container_id]
         end = await container.run(self._localizer, self._fork_servers, on_start)
         del self._containers[container_id]
