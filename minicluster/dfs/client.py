@@ -132,7 +132,9 @@ class Dfs:
                 (locality.REPLICATION, replication),
             )
         ]
-        upload = self.call("begin_upload", path, *sizes, overwrite, parents, owner, permission)
+        options = *sizes, overwrite, parents, owner, permission
+        # Whoever is outside the cluster may just have killed or added a node.
+        upload = self.call("begin_upload", path, *options, fresh=not self._site.node)
         return Writer(self.call, self._site, path, upload, sizes[0])
 
     def append(self, path: str, data: bytes) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import threading
 import time
 from typing import Any
@@ -21,6 +22,7 @@ from minicluster.dfs.store import Store
 log = logging.getLogger(__name__)
 
 _SURVEY_INTERVAL_S = 0.5
+_RETRY_S = 2
 _DELETIONS_PER_REQUEST = 1000
 # With a damaged replica, or with other than the number wanted on the nodes in ?1. Fewest first.
 _UNSETTLED = """
@@ -41,10 +43,12 @@ class Healer:
         self._timeout_s = timeout_s
         self._woken = threading.Event()
         self._has_work = True
+        self._retry_at = math.inf  # After a failure.
         self._audited: dict[str, DataNode] = {}  # The nodes whose replicas can be counted on.
 
     def wake(self, *, replicas_changed: bool = False) -> None:
-        self._has_work |= replicas_changed
+        if replicas_changed:
+            self._has_work = True
         self._woken.set()
 
     def run(self) -> None:
@@ -58,7 +62,7 @@ class Healer:
                 self._work()
             except OSError as error:
                 log.error("Cannot heal the file system: %s", error)
-                self._has_work = True
+                self._retry_later()
             self._woken.wait(_SURVEY_INTERVAL_S)
 
     def _work(self) -> None:
@@ -68,8 +72,8 @@ class Healer:
             self._audited = {id: n for id, n in self._audited.items() if living.get(id) == n}
             for id in living.keys() - self._audited.keys():
                 self._audit(id, living[id])
-        if self._has_work:
-            self._has_work = False
+        if self._has_work or time.monotonic() > self._retry_at:
+            self._has_work, self._retry_at = False, math.inf
             with self._store.transaction():
                 unsettled = self._db.execute(_UNSETTLED, (json.dumps([*self._audited]),)).fetchall()
             for block, _ in unsettled:
@@ -115,7 +119,10 @@ class Healer:
         if self._copy(block._replace(replicas=reachable), target):
             self._settle(id)
         elif sound:
-            self._has_work = True
+            self._retry_later()
+
+    def _retry_later(self) -> None:
+        self._retry_at = min(self._retry_at, time.monotonic() + _RETRY_S)
 
     def _copy(self, block: Block, target: str) -> bool:
         if (outcome := self._ask(target, self._audited[target], "POST", block, block.id)) is None:

@@ -9,6 +9,7 @@ Each call needs the cluster's token, or the file system token of a running appli
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import functools
 import threading
@@ -75,7 +76,8 @@ class NameNode:
                 # What jobs left when the cluster last stopped.
                 with hdfs.using(lambda: dfs):
                     for folder, destination in operations.call("stale_claims"):
-                        scratch.undo(folder, destination)
+                        with contextlib.suppress(OSError):
+                            scratch.undo(folder, destination)
                 healing = functools.partial(run_and_exit, operations.healer.run)
                 threading.Thread(target=healing, daemon=True).start()
                 self._opened = operations, dfs

@@ -111,7 +111,7 @@ class BlockWriter:
         self._id = block.id
         self._encoder = chunks.Encoder(block.id, block.length, tail)
         self._streams: dict[Replica, tuple[Request, Route | None]] = {}
-        self._problems: dict[str, Exception] = {}
+        self.problems: dict[str, Exception] = {}
         start = chunks.stored_bytes(block.length)
         target = f"/blocks/{block.id}?start={start}&stamp={time.monotonic_ns()}"
         for replica in block.replicas:
@@ -120,7 +120,6 @@ class BlockWriter:
                 self._streams[replica] = site.request(replica, "PUT", target), route
             except OSError as error:
                 self._leave_out(replica, error)
-        self._check_any_left()
 
     @property
     def length(self) -> int:
@@ -155,13 +154,13 @@ class BlockWriter:
 
     def _leave_out(self, replica: Replica, error: Exception) -> None:
         _suspected_at[replica.url] = time.monotonic()
-        self._problems[replica.node] = error
+        self.problems[replica.node] = error
         if stream := self._streams.pop(replica, None):
             stream[0].close()
 
     def _check_any_left(self) -> None:
         if not self._streams:
-            why = "; ".join(f"{node}: {error}" for node, error in self._problems.items())
-            codes = {getattr(error, "errno", None) for error in self._problems.values()}
+            why = "; ".join(f"{node}: {error}" for node, error in self.problems.items())
+            codes = {getattr(error, "errno", None) for error in self.problems.values()}
             code = (codes.pop() if len(codes) == 1 else None) or errno.EIO
             raise OSError(code, f"No data node took the block ({why or 'none is running'})")

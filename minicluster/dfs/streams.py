@@ -6,6 +6,7 @@ import contextlib
 import errno
 import io
 import os
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ Call = Callable[..., Any]  # Asks the name node: the operation's name, then its 
 # Small enough to stay in the processor's cache between the socket, the checksum and the copy.
 PIECE_BYTES = 2**20
 _PEEK_BYTES = 4096
+_PROBES_KEPT = 4
 _READ_AHEAD_GROWTH = 4
 _PLACEMENTS_PER_BLOCK = 3
 
@@ -36,6 +38,8 @@ class Reader(io.BufferedIOBase):
         self._blocks: list[Block] = []  # A run of them, from about the position.
         self._held = b""
         self._held_from = 0
+        # Readers of lines look at both ends of their range, and then come back to them.
+        self._probes: deque[tuple[int, bytes]] = deque(maxlen=_PROBES_KEPT)
 
     def readable(self) -> bool:
         return True
@@ -72,7 +76,11 @@ class Reader(io.BufferedIOBase):
         size = min(size, self.size_bytes - self._position)
         if size <= 0:
             return b""
-        if not 0 <= self._position - self._held_from < len(self._held):
+        for start, data in ((self._held_from, self._held), *self._probes):
+            if 0 <= self._position - start < len(data):
+                self._held_from, self._held = start, data
+                break
+        else:
             try:
                 self._fetch(self._locate(), size)
             except BlockMissing:
@@ -110,6 +118,8 @@ class Reader(io.BufferedIOBase):
             self._site, block, start, end, lambda node: self._call("report_damage", block.id, node)
         )
         self._held_from = block.offset + start
+        if end - start <= CHUNK_BYTES:
+            self._probes.append((self._held_from, self._held))
 
 
 def lost(path: str, block: Block, why: str) -> BlockMissing:
@@ -204,16 +214,15 @@ class Writer(io.BufferedIOBase):
                 self._finish_block()
 
     def _new_block(self) -> BlockWriter:
-        for _ in range(_PLACEMENTS_PER_BLOCK - 1):
-            with contextlib.suppress(OSError):  # Its nodes have just died, and are now suspects.
-                return self._place_block()
-        return self._place_block()
-
-    def _place_block(self) -> BlockWriter:
-        fields = self._call(
-            "add_block", self.name, self._upload, self._site.node, replicas.suspects()
-        )
-        return BlockWriter(self._site, Block.from_json(fields))
+        """If a node that was chosen has just died, it is now a suspect, and others are chosen."""
+        for retries in range(_PLACEMENTS_PER_BLOCK):
+            where = self._site.node, replicas.suspects()
+            fields = self._call("add_block", self.name, self._upload, *where, fresh=retries > 0)
+            writer = BlockWriter(self._site, Block.from_json(fields))
+            if not writer.problems or retries == _PLACEMENTS_PER_BLOCK - 1:
+                break
+            writer.close()
+        return writer
 
     def _finish_block(self) -> None:
         if self._block:
