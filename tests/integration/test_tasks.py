@@ -194,12 +194,12 @@ def test_an_owner_that_dies_in_mid_dag_leaves_no_process_and_no_partial_output(t
     wait_until(lambda: len(list(tmp_path.glob("started-*"))) == 2)
     descendants = owner.children(recursive=True)
     assert sum(process.name() == "sleep" for process in descendants) == 2
-    assert list((tmp_path / "job").iterdir())
+    assert list((tmp_path / "job").iterdir()) and list(home.glob("runs/*"))
     owner.send_signal(blow)
     owner.wait()
     wait_until(lambda: not any(map(is_running, descendants)))
     assert not list((tmp_path / "job").iterdir())
-    assert not list(home.glob("run/*/*"))
+    assert not list(home.glob("runs/*"))
     assert list(home.glob("history/*/journal-1"))
 
 
