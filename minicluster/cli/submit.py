@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 )
 @name_option
 @click.option("--local", is_flag=True, help="Use local mode: no cluster, and breakpoints work.")
+@click.option("--ray", metavar="ADDRESS", help="Use the Ray cluster at HOST:PORT, or 'auto'.")
 @conf_option
 @click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
 @click.option("--faults", "faults_file", metavar="FILE", help="Inject these, into the first DAG.")
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 def submit_command(
     name: str,
     local: bool,
+    ray: str | None,
     conf: dict[str, str],
     ship: tuple[str, ...],
     faults_file: str | None,
@@ -64,6 +66,10 @@ def submit_command(
     """
     if target.startswith("-"):
         raise click.NoSuchOption(target)
+    if local and ray is not None:
+        raise click.UsageError("Give --local or --ray, not both.")
+    if detach and ray is not None:
+        raise mc.Refused("On Ray a job ends with this command. Run it through `ray job submit`.")
     local = mc.Config.check(conf)[master.LOCAL_MODE] or local
     if local and detach:
         raise mc.Refused("A job in local mode ends with this command, so it cannot be detached.")
@@ -82,17 +88,19 @@ def submit_command(
         job = _build(target, args)
         if detach and not isinstance(job, mc.DAG):
             raise mc.Refused(f"{target} yields its DAGs one by one, so it cannot be detached.")
-        if local:
+        app_name = job.name if isinstance(job, mc.DAG) else target
+        if ray is not None:
+            client = stack.enter_context(mc.Client.ray(ray, conf, app_name=app_name))
+        elif local:
             hdfs.use(lambda: hdfs.of_cluster(find_cluster(name)))
             client = stack.enter_context(mc.Client.local(conf=conf))
         else:
             address = stack.enter_context(cluster_for_job(name, conf, temporary_allowed=not detach))
-            app_name = job.name if isinstance(job, mc.DAG) else target
             client = stack.enter_context(mc.Client.at(address, conf, app_name=app_name))
 
         def run(dag: mc.DAG) -> mc.Result:
             began = time.monotonic()
-            if not local and not address.name:
+            if not local and ray is None and not address.name:
                 _check_outputs_outlast_cluster(dag)
             handle = _submit(client, dag, ship, faults)
             faults.clear()

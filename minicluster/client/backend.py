@@ -50,7 +50,7 @@ class Backend(Protocol):
     conf: Config  # What the client's own settings are laid over.
 
     def warn_about(self, dag: DAG, conf: Config) -> None:
-        """Warn of settings that this mode cannot honour."""
+        """Warn of settings that this mode cannot honour, and refuse paths that it cannot reach."""
 
     def check_room(self, what: str, task: Resources, conf: Config) -> None:
         """Raises Unschedulable if a task of this size could never run."""

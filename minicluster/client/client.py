@@ -105,6 +105,20 @@ class Client:
             return cls._local(checked, True, None)
         return cls.at(find_cluster(name), conf)
 
+    @classmethod
+    def ray(
+        cls, address: str, conf: Mapping[str, Any] | None = None, *, app_name: str | None = None
+    ) -> Self:
+        """A client of the running Ray cluster at "host:port" or "auto", on one of its nodes."""
+        from minicluster.on_ray import connection
+
+        if (checked := Config.check(conf))[master.LOCAL_MODE]:
+            return cls._local(checked, True, app_name)
+        connection.require_ray()
+        from minicluster.client.ray_backend import RayBackend
+
+        return cls(RayBackend(address, checked), checked, app_name)
+
     def __enter__(self) -> Self:
         return self
 
@@ -165,6 +179,8 @@ class Client:
 
     def detach(self) -> None:
         """Close the client, but leave its DAGs to finish. Waits until a master has each."""
+        if not getattr(self._backend, "outlives_client", True):
+            raise Refused("On Ray a job ends with its client, so it cannot be detached.")
         for session in list(self._sessions):
             for run in session.runs:
                 DAGHandle(run, self._kill).wait_accepted()

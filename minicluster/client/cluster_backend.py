@@ -59,9 +59,9 @@ class ClusterBackend:
 
     def check_room(self, what: str, task: Resources, conf: Config) -> None:
         master_mb = conf[master.MASTER_MEMORY_MB]
-        if not _fits(task, master_mb, self._sizes()):
+        if not fits(task, master_mb, self._sizes()):
             self._cluster = self._manager.describe()  # A node may have been added.
-            if not _fits(task, master_mb, self._sizes()):
+            if not fits(task, master_mb, self._sizes()):
                 raise Unschedulable(_no_room(what, task, master_mb, self._sizes()))
 
     def start(self, name: str, conf: Config, task: Resources | None) -> ClusterApplication:
@@ -70,7 +70,7 @@ class ClusterBackend:
         master_mb = conf[master.MASTER_MEMORY_MB]
         if task is None:
             task = Resources(memory_mb=conf[master.TASK_MEMORY_MB], vcores=conf[master.TASK_VCORES])
-            if not _fits(task, master_mb, self._sizes()):
+            if not fits(task, master_mb, self._sizes()):
                 # Its vertices will have to ask for less.
                 task = Resources(memory_mb=1, vcores=1)
                 self.check_room("A task", task, conf)
@@ -108,7 +108,7 @@ class ClusterBackend:
         return [node.capacity for node in self._cluster.nodes]
 
 
-def _fits(task: Resources, master_mb: int, nodes: Sequence[Resources]) -> bool:
+def fits(task: Resources, master_mb: int, nodes: Sequence[Resources]) -> bool:
     """Whether some placement of the master leaves room for the task."""
     hosts = [index for index, node in enumerate(nodes) if node.memory_mb >= master_mb]
     return bool(hosts) and any(
@@ -120,7 +120,7 @@ def _fits(task: Resources, master_mb: int, nodes: Sequence[Resources]) -> bool:
 
 def _no_room(what: str, task: Resources, master_mb: int, nodes: Sequence[Resources]) -> str:
     largest = max(nodes, key=lambda node: (node.memory_mb, node.vcores), default=Resources())
-    if largest.memory_mb <= master_mb and not _fits(Resources(memory_mb=1), master_mb, nodes):
+    if largest.memory_mb <= master_mb and not fits(Resources(memory_mb=1), master_mb, nodes):
         return (
             f"The application master needs {master_mb} MB and room for a task, but the largest "
             f"node has {largest.memory_mb} MB. Lower {master.MASTER_MEMORY_MB.name}, or start the "

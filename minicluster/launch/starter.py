@@ -23,7 +23,7 @@ from minicluster.launch.settings import Settings
 from minicluster.launch.state import ClusterAddress, read_address
 
 _START_TIMEOUT_S = 120
-_ENVIRONMENT = {
+FORKING_ENVIRONMENT = {
     # Importing NumPy and Arrow must start no thread in a process that will fork.
     "OPENBLAS_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
@@ -46,7 +46,7 @@ class StartedCluster:
         self._held = contextlib.ExitStack()
         link, keepers_link = socket.socketpair()
         with link:
-            with keepers_link, _new_run(settings.name) as (self._run, lock):
+            with keepers_link, new_run(settings.name) as (self._run, lock):
                 inherited = {"lock": lock, "link": keepers_link.fileno()}
                 if not detach:
                     inherited["owner"] = self._sign_of_life()
@@ -105,7 +105,7 @@ class StartedCluster:
 
 
 @contextlib.contextmanager
-def _new_run(name: str) -> Iterator[tuple[Run, int]]:
+def new_run(name: str) -> Iterator[tuple[Run, int]]:
     """A folder for the cluster, and the descriptor that holds its lock."""
     state = StateDir()
     with contextlib.ExitStack() as stack:
@@ -140,7 +140,7 @@ def _spawn_keeper(run: Run, inherited: dict[str, int]) -> subprocess.Popen[bytes
             stdout=log,
             stderr=log,
             cwd="/",
-            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": _python_path()},
+            env=os.environ | FORKING_ENVIRONMENT | {"PYTHONPATH": _python_path()},
             pass_fds=list(inherited.values()),
             start_new_session=True,
         )
