@@ -22,7 +22,7 @@ _KEYS = 100_003
 
 def local(run: Run) -> Figures:
     """Open a client, run a DAG of one task and close the client."""
-    figures = {}
+    figures: Figures = {}
     for name, network in ("network", True), ("direct", False):
         seconds = []
         for _ in range(11):

@@ -19,22 +19,29 @@ _BATCH_ITEMS = 16 * 1024
 
 class ListInput(SourceInput):
     def _read_rows(self) -> Iterator[list[Any]]:
+        return (items for items, _ in self._read_chunks())
+
+    def _read_chunks(self) -> Iterator[tuple[list[Any], int]]:
+        """Runs of items, each with the size of its pickle."""
         for start, stop, skip, chunks in self._ctx.splits:
             wanted = stop - start
             for chunk in chunks:
                 pickled = chunk if isinstance(chunk, bytes) else _fetch(chunk)
                 items = pickle.loads(pickled)[skip : skip + wanted]
                 skip, wanted = 0, wanted - len(items)
-                yield items
+                yield items, len(pickled)
 
     def _read_batches(self) -> Iterator[pa.RecordBatch]:
         """Dicts are rows, pairs have columns `key` and `value`, and the rest one column `item`."""
         items: list[Any] = []
-        for run in self._read_rows():
+        # Items take several times their pickled size while they become a batch.
+        room = limit = self._ctx.memory_bytes // 16
+        for run, size_bytes in self._read_chunks():
             items += run
-            if len(items) >= _BATCH_ITEMS:
+            room -= size_bytes
+            if items and (len(items) >= _BATCH_ITEMS or room <= 0):
                 yield _batch_of(items)
-                items = []
+                items, room = [], limit
         if items:
             yield _batch_of(items)
 
