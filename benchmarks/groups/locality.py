@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import filecmp
+import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -31,9 +34,10 @@ def words(run: Run) -> Figures:
     """The same job on the same text, from local files and from the file system, in turn."""
     run.cluster.dfs.put(run.data / "input", "/words/input")
     seconds: dict[str, list[float]] = {"local_s": [], "hdfs_s": []}
-    for round in range(1 + ROUNDS):
+    for _ in range(1 + ROUNDS):
         for name, data in (("local_s", run.data), ("hdfs_s", "hdfs:///words")):
-            dag = wordcount.by_columns(data, run.outputs / f"{name}-{round}")
+            shutil.rmtree(run.outputs / name, ignore_errors=True)  # The last of each is checked.
+            dag = wordcount.by_columns(data, run.outputs / name)
             seconds[name].append(_seconds(partial(run.client.run, dag)))
     figures = {name: statistics.median(times[1:]) for name, times in seconds.items()}
     return figures | {"hdfs_to_local": figures["hdfs_s"] / figures["local_s"]}
@@ -77,9 +81,13 @@ def locality(run: Run) -> Figures:
     with mc.MiniCluster(6, 2, vcores=1, conf={"minicluster.link.node.mbit": 100}) as cluster:
         with cluster.dfs.create("/lines", BLOCK_BYTES, REPLICAS) as file:
             file.writelines([LINE * lines] * BLOCKS)
+        dag = mc.DAG("locality")
+        dag.vertex("scan", count_lines, sources={"text": mc.TextSource("hdfs:///lines")})
+        with cluster.client({"minicluster.link.node.mbit": 0}) as client:
+            client.run(dag)
+            recorded = client.run(dag).app_id
         for name, enabled in (("on", True), ("off", False)):
-            dag = mc.DAG(f"locality {name}")
-            dag.vertex("scan", count_lines, sources={"text": mc.TextSource("hdfs:///lines")})
+            figures[f"{name}_simulated_s"] = _predict(recorded, enabled)
             with cluster.client({"minicluster.locality.enabled": enabled}) as client:
                 client.run(dag)  # Starts the containers.
                 began = time.monotonic()
@@ -92,6 +100,13 @@ def locality(run: Run) -> Figures:
             remote_bytes = read["RACK_LOCAL_BYTES"] + read["OTHER_LOCAL_BYTES"]
             figures[f"{name}_network_mib"] = remote_bytes / 2**20
     return figures
+
+
+def _predict(app_id: str, locality: bool) -> float:
+    """The simulator's time with slow links, from a run that had none."""
+    options = f"--app {app_id} --dag 2 --link-mbit 100 --json {'--no-locality' * (not locality)}"
+    command = [sys.executable, "-m", "minicluster", "simulate", *options.split()]
+    return float(json.loads(subprocess.check_output(command))["makespan_s"])
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -124,7 +139,7 @@ BENCHMARKS = [
         locality,
         [
             Metric(f"{name}_{figure}", higher_is_better=figure == "local_percent")
-            for figure in ("s", "local_percent", "network_mib")
+            for figure in ("s", "simulated_s", "local_percent", "network_mib")
             for name in ("on", "off")
         ],
         has_peers=False,

@@ -34,6 +34,7 @@ def _option(name: str, kind: Any, default: object, meaning: str) -> Callable[[F]
 @_option("--rack-mbit", _POSITIVE, None, "A rack's link, each way. [default: unlimited]")
 @_option("--latency-ms", _NOT_NEGATIVE, 0.0, "Added to each read over the network.")
 @_option("--app", click.STRING, None, "Take the job from this finished application's history.")
+@_option("--dag", click.IntRange(1), None, "Only this DAG of --app, counting from 1.")
 @_option("--maps", click.IntRange(1, 1_000_000), 100, "Each reads one block.")
 @_option("--reducers", click.IntRange(0, 100_000), 0, "They share the maps' output evenly.")
 @_option("--block-mib", _NOT_NEGATIVE, 128.0, "The size of a block.")

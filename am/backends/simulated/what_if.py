@@ -43,6 +43,7 @@ def simulate(
     *,
     conf: Config,
     history_dir: str | None,
+    dag: int | None,
     nodes: int | None,
     racks: int,
     vcores: int | None,
@@ -73,7 +74,7 @@ def simulate(
         block = TaskLoad(task_s, size, output_bytes=[size * shuffle_share])
         jobs = [workload.map_reduce(maps, reducers, block, remote_share, placements)]
     else:
-        recording = workload.read_recording(history_dir)
+        recording = workload.read_recording(history_dir, dag)
         vcores = vcores or recording.vcores
         if nodes is None:
             jobs, layout = recording.jobs, recording.racks

@@ -87,7 +87,7 @@ def placed_anew(job: Job, placements: Iterator[list[str]]) -> Job:
     return job._replace(vertices=vertices)
 
 
-def read_recording(history_dir: str) -> Recording:
+def read_recording(history_dir: str, dag: int | None) -> Recording:
     by_dag: dict[int, list[journal.Record]] = {}
     racks, busy, most_busy = {}, Counter[str](), 1
     nodes_of: dict[str, str] = {}
@@ -103,9 +103,10 @@ def read_recording(history_dir: str) -> Recording:
                 most_busy = max(most_busy, busy[change.node])
             elif change.change != change.LAUNCHED and change.container in nodes_of:
                 busy[nodes_of.pop(change.container)] -= 1
-    jobs = [job for number, records in by_dag.items() if number and (job := _job_of(records))]
-    if not jobs:
-        raise Refused("The application has no DAG that succeeded. See `minicluster apps --all`.")
+    wanted = [records for number, records in by_dag.items() if number and dag in (None, number)]
+    if not (jobs := [job for job in map(_job_of, wanted) if job]):
+        which = f"DAG {dag}" if dag else "DAG"
+        raise Refused(f"The application has no {which} that succeeded. See `minicluster history`.")
     return Recording(jobs, dict(sorted(racks.items())), most_busy)
 
 
