@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import minicluster as mc
+from benchmarks import bare
 from benchmarks.jobs.sort import copy
 
 # Enough for each task's hash table to stay in the processor's cache.
@@ -20,6 +23,30 @@ def build(data: Path, out: Path) -> mc.DAG:
     for side in ("fact", "dim"):
         read = dag.vertex(side, copy, sources={"rows": mc.ParquetSource(data / side)})
         dag.edge(read, join, mc.ScatterGather(ordered=False, key="key"))
+    return _totalled(dag, join, out)
+
+
+def by_broadcast(data: Path, out: Path) -> mc.DAG:
+    """The facts stay where they are read, and every joining task gets the whole dimension."""
+    dag = mc.DAG("broadcast-join")
+    dim = dag.vertex("dim", copy, sources={"rows": mc.ParquetSource(data / "dim")})
+    join = dag.vertex("join", _join, bare.SLOTS, sources={"fact": mc.ParquetSource(data / "fact")})
+    dag.edge(dim, join, mc.Broadcast())
+    return _totalled(dag, join, out)
+
+
+def script(data: Path) -> pa.Table:
+    files = sorted((data / "fact").iterdir())
+    shares = [files[slot :: bare.SLOTS] for slot in range(bare.SLOTS)]
+    parts = bare.in_parallel(partial(_bare_join, data / "dim"), shares)
+    return _sum_by_category(pa.concat_tables(parts), "total")
+
+
+def _bare_join(dim: Path, files: list[Path]) -> pa.Table:
+    return _join_and_sum(*(pq.read_table(paths, use_threads=False) for paths in (dim, files)))
+
+
+def _totalled(dag: mc.DAG, join: mc.Vertex, out: Path) -> mc.DAG:
     total = dag.vertex("total", _total, 1, sinks={"totals": mc.ParquetSink(out)})
     dag.edge(join, total, mc.ScatterGather(ordered=False))
     return dag
@@ -28,8 +55,11 @@ def build(data: Path, out: Path) -> mc.DAG:
 def _join(ctx: Any) -> None:
     dim, fact = ctx.input("dim").table(), ctx.input("fact").table()
     if dim.num_rows and fact.num_rows:
-        joined = fact.join(dim, "key", join_type="inner", use_threads=False)
-        ctx.output().write_batch(_sum_by_category(joined, "amount"))
+        ctx.output().write_batch(_join_and_sum(dim, fact))
+
+
+def _join_and_sum(dim: pa.Table, fact: pa.Table) -> pa.Table:
+    return _sum_by_category(fact.join(dim, "key", join_type="inner", use_threads=False), "amount")
 
 
 def _total(ctx: Any) -> None:

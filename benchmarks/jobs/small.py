@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -38,6 +39,17 @@ def sums_dag(
     return dag
 
 
+def numbered_pairs(records: int, keys: int, task: int) -> list[tuple[int, int]]:
+    return [(i % keys, i) for i in range(task * records, (task + 1) * records)]
+
+
+def add_up(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
+    sums: dict[Any, int] = {}
+    for key, value in pairs:
+        sums[key] = sums.get(key, 0) + value
+    return sums
+
+
 def _write_node(ctx: Any) -> None:
     ctx.output().write(ctx.node)
 
@@ -49,14 +61,11 @@ def _write_index(ctx: Any) -> None:
 def _emit(records: int, keys: int, seconds: float, ctx: Any) -> None:
     if seconds:
         time.sleep(seconds)
-    first = ctx.task_index * records
-    ctx.output().write_all([(i % keys, i) for i in range(first, first + records)])
+    ctx.output().write_all(numbered_pairs(records, keys, ctx.task_index))
 
 
 def _add(seconds: float, ctx: Any) -> None:
-    sums: dict[int, int] = {}
-    for key, value in ctx.input():
-        sums[key] = sums.get(key, 0) + value
+    sums = add_up(ctx.input())
     if seconds:  # After reading, so that it cannot overlap with the producers.
         time.sleep(seconds)
     ctx.output().write_all(sums.items())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import minicluster as mc
+from benchmarks.jobs.small import add_up
+from benchmarks.jobs.sort import copy
 
 # Text that is counted with one hash table. More repeats fewer words, but needs more memory.
 COUNT_AT_ONCE_BYTES = 128 << 20
 
 
 def by_rows(data: Path, out: Path) -> mc.DAG:
-    return _build(data, _count_rows, _rank_rows, mc.TextSink(out))
+    return _build(data, _count_rows, _add_rows, _list_rows, mc.TextSink(out))
 
 
 def by_columns(data: Path | str, out: Path) -> mc.DAG:
-    return _build(data, _count_columns, _rank_columns, mc.ParquetSink(out))
+    return _build(data, _count_columns, _add_columns, copy, mc.ParquetSink(out))
 
 
-def _build(data: Path | str, count: Any, rank: Any, sink: Any) -> mc.DAG:
+def _build(data: Path | str, count: Any, add: Any, rank: Any, sink: Any) -> mc.DAG:
     dag = mc.DAG("wordcount")
     counts = dag.vertex("count", count, 2, sources={"text": mc.TextSource(f"{data}/input")})
-    ranks = dag.vertex("rank", rank, 1, sinks={"counts": sink})
-    dag.edge(counts, ranks, mc.ScatterGather(ordered=False))
+    totals = dag.vertex("add", add, 2)
+    ranks = dag.vertex("rank", rank, 2, sinks={"counts": sink})
+    dag.edge(counts, totals, mc.ScatterGather(ordered=False))
+    by_count = mc.ScatterGather(key="count", descending=True, partitioner=mc.RangePartitioner())
+    dag.edge(totals, ranks, by_count)
     return dag
 
 
@@ -42,11 +47,14 @@ def _count_rows(ctx: Any) -> None:
     ctx.output().write_all(counts.items())
 
 
-def _rank_rows(ctx: Any) -> None:
-    totals: Counter[str] = Counter()
-    for word, count in ctx.input():
-        totals[word] = totals.get(word, 0) + count
-    ctx.output().write_all(totals.most_common())
+def _add_rows(ctx: Any) -> None:
+    totals = add_up(ctx.input())
+    ctx.output().write_all(zip(totals.values(), totals, strict=True))
+
+
+def _list_rows(ctx: Any) -> None:
+    for count, words in ctx.input():
+        ctx.output().write_all(zip(words, repeat(count)))
 
 
 def _count_columns(ctx: Any) -> None:
@@ -68,7 +76,6 @@ def _runs_of_words(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.ChunkedArra
         yield pa.chunked_array(run)
 
 
-def _rank_columns(ctx: Any) -> None:
+def _add_columns(ctx: Any) -> None:
     sums = ctx.input().table().group_by("word", use_threads=False).aggregate([("count", "sum")])
-    totals = pa.table({"word": sums["word"], "count": sums["count_sum"]})
-    ctx.output().write_batch(totals.sort_by([("count", "descending")]))
+    ctx.output().write_batch(pa.table({"word": sums["word"], "count": sums["count_sum"]}))

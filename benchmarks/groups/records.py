@@ -1,0 +1,170 @@
+"""One ordered shuffle of pairs, written and read in Python, for each kind of key and value."""
+
+from __future__ import annotations
+
+import datetime as dt
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
+
+import minicluster as mc
+from benchmarks import bare
+from benchmarks.model import Benchmark, BenchmarkFailed, Figures, Run
+
+MAPS, REDUCERS = 4, 2
+_PRIME = 1_000_000_007
+_URL = "https://www.example.com/catalogue/products/by-department/"
+_BLOB = random.Random(0).randbytes(1 << 20)
+_NEW_YEAR = dt.datetime(2025, 1, 1)
+
+Groups = Iterable[tuple[Any, Iterable[Any]]]
+
+
+@dataclass
+class Visit:
+    page: str
+    seconds: float
+
+
+class Case(NamedTuple):
+    pair: Callable[[int], tuple[Any, Any]]  # From a number; all are distinct.
+    records: int = 3_000_000  # At scale 1.
+    shuffled: bool = True  # Else the numbers rise.
+    combiner: Callable[[Any, Iterable[Any]], Any] | None = None
+    partitioner: Callable[[Any, int], int] | None = None
+    order: Callable[[Any], Any] | None = None  # For keys that Python cannot compare.
+
+
+CASES = {
+    "int-keys": Case(lambda n: (n, 1)),
+    "float-keys": Case(lambda n: (n / 7, 1)),
+    "short-keys": Case(lambda n: (f"{n:x}", 1)),
+    "long-keys": Case(lambda n: (f"{n:010}" * 20, 1), 1_000_000),
+    "url-keys": Case(lambda n: (f"{_URL}{n % 30}/item?id={n}", 1)),
+    "non-ascii-keys": Case(lambda n: (f"ключ-{n}-鍵", 1)),
+    "tuple-keys": Case(lambda n: ((n % 1000, f"u{n}"), 1)),
+    "datetime-keys": Case(lambda n: (_NEW_YEAR + dt.timedelta(0, n), 1)),
+    "mixed-keys": Case(
+        lambda n: ((n, n + 0.5, str(n), (n, "x"))[n % 4], 1),
+        order=lambda key: (type(key) is tuple, type(key) is str, key),
+    ),
+    "few-keys": Case(lambda n: (f"k{n % 100}", 1)),
+    "hot-key": Case(lambda n: (0 if n % 10 else n, 1)),
+    "sorted-keys": Case(lambda n: (n, 1), shuffled=False),
+    "no-values": Case(lambda n: (n, None)),
+    "float-values": Case(lambda n: (n % 10_000, n / 7)),
+    "decimal-values": Case(lambda n: (n % 10_000, Decimal(n).scaleb(-2))),
+    "tuple-values": Case(lambda n: (n % 10_000, ("left", n))),
+    "dict-values": Case(lambda n: (n % 10_000, {"id": n, "page": "home", "seconds": n / 7})),
+    "object-values": Case(lambda n: (n % 10_000, Visit("home", n / 7))),
+    "blob-values": Case(lambda n: (n, _BLOB[n % 1000 :]), 1000),
+    "python-combiner": Case(lambda n: (f"k{n % 10_000}", 1), combiner=lambda _, ones: sum(ones)),
+    "python-partitioner": Case(lambda n: (n, 1), partitioner=lambda key, count: key % count),
+}
+
+
+def _pairs(name: str, records: int, task: int) -> bare.Pairs:
+    numbers: Iterable[int] = range(task * records // MAPS, (task + 1) * records // MAPS)
+    if CASES[name].shuffled:
+        numbers = (n * 618_033_989 % _PRIME for n in numbers)
+    return map(CASES[name].pair, numbers)
+
+
+def _summary(name: str, groups: Groups) -> Iterator[tuple[Any, Any]]:
+    """The keys and records, counted."""
+    keys = records = 0
+    for _, values in groups:
+        keys += 1
+        records += len(list(values))
+    yield keys, keys if CASES[name].combiner else records
+
+
+def _listing(name: str, groups: Groups) -> Iterator[tuple[Any, Any]]:
+    combiner = CASES[name].combiner
+    return ((key, combiner(key, values) if combiner else list(values)) for key, values in groups)
+
+
+Reader = Callable[[str, Groups], Iterator[tuple[Any, Any]]]
+
+
+def _write(name: str, records: int, ctx: mc.Context) -> None:
+    out = ctx.output()
+    for key, value in _pairs(name, records, ctx.task_index):
+        out.write(key, value)
+
+
+def _read(name: str, reader: Reader, ctx: mc.Context) -> None:
+    ctx.output().write(ctx.task_index, list(reader(name, ctx.input())))
+
+
+def _on_cluster(client: mc.Client, name: str, records: int, reader: Reader) -> list[Any]:
+    case, dag = CASES[name], mc.DAG(name)
+    write = dag.vertex("write", partial(_write, name, records), MAPS)
+    read = dag.vertex(
+        "read", partial(_read, name, reader), REDUCERS, sinks={"out": mc.CollectSink()}
+    )
+    dag.edge(write, read, mc.ScatterGather(combiner=case.combiner, partitioner=case.partitioner))
+    return [part for _, part in client.run(dag).collected("out")]
+
+
+def _grouped(pairs: bare.Pairs) -> dict[Any, list[Any]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def _bare_emit(name: str, records: int, task: int) -> bare.Pairs:
+    pairs = _pairs(name, records, task)
+    return _listing(name, _grouped(pairs).items()) if CASES[name].combiner else pairs
+
+
+def _bare_reduce(name: str, reader: Reader, pairs: bare.Pairs) -> list[Any]:
+    groups = _grouped(pairs)
+    return list(reader(name, ((key, groups[key]) for key in sorted(groups, key=CASES[name].order))))
+
+
+def _bare_partition(name: str, key: Any, count: int) -> int:
+    return CASES[name].partitioner(key, count)  # type: ignore[misc]
+
+
+def _in_a_script(name: str, records: int, reader: Reader) -> list[Any]:
+    emit, reduce = partial(_bare_emit, name, records), partial(_bare_reduce, name, reader)
+    partitioner = partial(_bare_partition, name) if CASES[name].partitioner else None
+    return bare.shuffle(emit, MAPS, reduce, REDUCERS, partitioner)
+
+
+def _check_listings(client: mc.Client, name: str, records: int) -> None:
+    order = CASES[name].order or (lambda key: key)
+
+    def in_order(*parts: list[Any]) -> list[Any]:
+        return sorted((group for part in parts for group in part), key=lambda g: order(g[0]))
+
+    parts = _on_cluster(client, name, records, _listing)
+    if any(part != in_order(part) for part in parts):
+        raise BenchmarkFailed("A task's keys are out of order.")
+    if in_order(*parts) != in_order(*_in_a_script(name, records, _listing)):
+        raise BenchmarkFailed("The groups differ from the script's.")
+
+
+def _measure(name: str, run: Run) -> Figures:
+    """The timed runs only count what they read. A smaller one is compared record by record."""
+    records = max(MAPS, round(CASES[name].records * run.scale))
+    _check_listings(run.client, name, max(MAPS, records // 30))
+    figures, *answers = bare.compare(
+        partial(_on_cluster, run.client, name, records, _summary),
+        partial(_in_a_script, name, records, _summary),
+    )
+    counted, expected = ([sum(part[0][i] for part in parts) for i in (0, 1)] for parts in answers)
+    if counted != expected:
+        raise BenchmarkFailed(f"It read {counted} keys and records, not {expected}.")
+    return figures
+
+
+BENCHMARKS = [
+    Benchmark(name, partial(_measure, name), bare.METRICS, has_peers=False) for name in CASES
+]
