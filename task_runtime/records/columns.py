@@ -5,6 +5,7 @@ Two struct types are ours: one holds pickles, and one the items of tuples of equ
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
 import pickle
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ _STRUCT = PICKLED.id
 _NONE = type(None)
 EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 _SMALL_OFFSETS_LIMIT = 2**30
+_DECIMAL_DIGITS = 38
 
 
 def is_pickled(kind: pa.DataType) -> bool:
@@ -83,6 +85,8 @@ def to_values(column: pa.Array) -> list[Any]:
         values = list(map(pickle.loads, to_values(column.field(0))))
     elif is_tuple(kind):
         values = list(zip(*map(to_values, column.flatten()), strict=True))
+    elif pa.types.is_decimal(kind) and kind.scale >= 0 and not column.null_count:
+        values = list(map(Decimal, column.cast(pa.string()).to_pylist()))
     else:
         values = column.to_pylist()
     return values
@@ -137,11 +141,17 @@ def _times(kind: type, values: Sequence[Any]) -> pa.Array | None:
 
 
 def _decimals(values: Sequence[Any]) -> pa.Array | None:
-    column = inferred_column(values)
-    if column is None or not pa.types.is_decimal128(column.type):
-        return column
-    # One precision for all, so that batches of small and of large numbers have one type.
-    return column.view(pa.decimal128(38, column.type.scale))
+    """Arrow spells decimals as Python does, so text carries them in and shows if they fit."""
+    first, *others = [value for value in values if value is not None]
+    exponent = first.as_tuple().exponent
+    if exponent in range(-_DECIMAL_DIGITS, 1) and all(map(first.same_quantum, others)):
+        texts = to_column([None if value is None else str(value) for value in values])
+        with contextlib.suppress(pa.ArrowInvalid):
+            # One precision for all, so that batches of small and of large numbers have one type.
+            column = texts.cast(pa.decimal128(_DECIMAL_DIGITS, -exponent))
+            if column.cast(texts.type).equals(texts):
+                return column
+    return inferred_column(values)
 
 
 def _strings(values: Sequence[str], valid: Vector | None) -> pa.Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ Names = tuple[str, ...]
 _UNIT_BITS = 8
 _SHORT = 1 << _UNIT_BITS
 _WAITING_UNITS = 8192
+_FEW_ITEMS = 16  # A value of no more scalars than this is quicker as columns than as a pickle.
 _FIXED_SIZE = (SCALARS - {str, bytes}) | {dt.datetime, dt.time}
 
 
@@ -54,22 +55,17 @@ class BatchingOutput(Output):
         if type(key) is str:
             if len(key) > _SHORT:
                 self._room -= len(key) >> _UNIT_BITS
-        elif type(key) is not int:
+        elif type(key) not in _FIXED_SIZE:
             key = self._snapshot_key(key)
-        if type(value) is not int and value is not None:
+        if type(value) not in _FIXED_SIZE and not (
+            type(value) is tuple and len(value) <= _FEW_ITEMS and self._weigh_tuple(value)
+        ):
             value = self._snapshot(value)
         self._keys.append(key)
         self._values.append(value)
         self._room -= 1
         if self._room <= 0:
             self.flush()
-
-    def write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        if isinstance(pairs, Mapping):
-            raise TypeError("write_all takes (key, value) pairs. For a dict, pass its .items().")
-        write = self.write
-        for key, value in pairs:
-            write(key, value)
 
     def write_row(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict or tuple(row) != self._names or self._keys:

@@ -159,6 +159,16 @@ def test_a_typed_column_holds_and_hashes_keys_as_their_pickles_do(keys):
     assert hash_partitions(typed, 1000).tolist() == expected
 
 
+@quick
+@given(st.integers(-45, 3), st.lists(st.none() | st.integers(-(10**40), 10**40), min_size=1))
+def test_decimals_keep_every_digit_and_their_scale(exponent, numbers):
+    values = [None if n is None else Decimal(f"{n}E{exponent}") for n in numbers]
+    column = to_column(values)
+    assert repr(to_values(column)) == repr(values)
+    if -38 <= exponent <= 0 and any(numbers) and all(abs(n or 0) < 10**38 for n in numbers):
+        assert column.type == pa.decimal128(38, -exponent)
+
+
 def words(random, alphabet, lengths, prefix=""):
     return [prefix + "".join(random.choice(alphabet, n)) for n in random.choice(lengths, 3000)]
 
