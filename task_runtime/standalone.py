@@ -31,10 +31,17 @@ def run_alone(
     conf: Config,
 ) -> tuple[dict[str, list[tuple[Any, Any]]], dict[str, int]]:
     """Each output's pairs, and the counters."""
+    here = os.getcwd()
     container = ContainerContext(
-        **dict.fromkeys(("id", "app_id", "node"), "local"),
-        **dict.fromkeys(("work_dir", "local_dir", "staging_dir", "history_dir"), os.getcwd()),
-        **dict.fromkeys(("resource_manager", "app_secret"), ""),  # type: ignore[arg-type]
+        id="local",
+        app_id="local",
+        node="local",
+        work_dir=here,
+        local_dir=here,
+        staging_dir=here,
+        history_dir=here,
+        resource_manager="",
+        app_secret="",
         epoch=1,
         memory_mb=conf[master.TASK_MEMORY_MB],
         vcores=1,

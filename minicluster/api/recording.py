@@ -93,8 +93,8 @@ def _freeze_object(value: Any, above: tuple[int, ...]) -> Any:
         return Frozen(type(value).__name__)  # Refusing it is up to the output.
     if isinstance(reduced, str):
         return Frozen(reduced)
-    arguments, state, *sequences = [*reduced[1:], None][:4]
-    parts = [argument for argument in arguments if not isinstance(argument, type)]
+    state, *sequences = reduced[2:5] or [None]
+    parts = [argument for argument in reduced[1] if not isinstance(argument, type)]
     parts += [] if state is None else [state]
     parts += [list(sequence) for sequence in sequences if sequence is not None]
     return Frozen(type(value).__name__, _each(parts, above))

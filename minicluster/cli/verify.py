@@ -15,9 +15,11 @@ import click
 from minicluster.api.errors import DAGFailed
 from minicluster.cli import FAILED
 from minicluster.cli.arguments import bind
-from minicluster.cli.options import conf_option, json_option
+from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option
 from minicluster.cli.output import count, say, show, show_json
 from minicluster.cli.targets import load_target, users_code
+from minicluster.fs import hdfs
+from minicluster.launch.state import find_cluster
 from minicluster.testing.verification import RUNS, TOLERANCE, Request
 from minicluster.testing.verifying.conditions import MEANINGS, SKIPPABLE
 
@@ -53,12 +55,15 @@ _NAME_WIDTH = max(map(len, MEANINGS))
     help="Make one varied run, under all of these. Takes faults too.",
 )
 @click.option("--tolerance", default=TOLERANCE, show_default=True, help="Relative, for floats.")
+@click.option("--name", default=DEFAULT_CLUSTER, help="The cluster that has hdfs:/// inputs.")
 @conf_option
 @click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
 @json_option
 @click.argument("target")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
-def verify_command(target: str, args: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def verify_command(
+    name: str, target: str, args: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
     """Run the job TARGET cleanly, then under varied conditions, and compare the results.
 
     TARGET and ARGs are those of `submit`. The job runs on a temporary cluster, and its sinks are
@@ -80,7 +85,9 @@ def verify_command(target: str, args: tuple[str, ...], as_json: bool, **options:
 
         say(f"Running {target} cleanly, then under varied conditions.")
         try:
-            finding, report = request.run(build, args, _show_progress)
+            finding, report = request.run(
+                build, args, lambda: hdfs.of_cluster(find_cluster(name)), _show_progress
+            )
         except DAGFailed as error:
             say(f"{str(error).rstrip()}\n\nThe job fails in every mode, so nothing was compared.")
             raise click.exceptions.Exit(FAILED) from None

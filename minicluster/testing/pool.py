@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import MiniClusterError
 from minicluster.launch.cluster import MiniCluster
+from minicluster.launch.control import command
 
 if TYPE_CHECKING:
     from minicluster.client.client import Client
@@ -41,6 +42,10 @@ class _SharedCluster(MiniCluster):
             while self._clients:
                 self._clients.pop().close()
             self._end_applications()
+            # Asking would start the name node.
+            if "dfs" in command(self.address, "processes")["services"]:
+                for entry in (dfs := self.dfs).ls("/"):
+                    dfs.rm(entry.path, recursive=True)
             if len(self.nodes) == self._settings.nodes:
                 return
         except (MiniClusterError, OSError):
@@ -77,7 +82,7 @@ class ClusterPool:
     def lease(self, **options: Any) -> Iterator[MiniCluster]:
         """A running cluster with MiniCluster's `options`, which nobody else has meanwhile.
 
-        Afterwards its clients are closed, its applications ended and its faults undone.
+        Afterwards it is healed, and its clients, applications and files are gone.
         """
         wanted = _SharedCluster(**options)
         with self._lock:

@@ -8,7 +8,7 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minicluster.api.config import Config
 from minicluster.api.dag import DAG
@@ -20,6 +20,9 @@ from minicluster.testing.verifying.conditions import Trial
 from minicluster.testing.verifying.report import Finding, Report
 from minicluster.testing.verifying.runner import Runner
 from minicluster.testing.verifying.search import Options, Search
+
+if TYPE_CHECKING:
+    from minicluster.dfs.client import Dfs
 
 RUNS = 3
 TOLERANCE = 1e-9
@@ -48,13 +51,14 @@ def verify(
     only: Iterable[str] = (),
     tolerance: float = TOLERANCE,
     conf: Mapping[str, Any] | None = None,
+    dfs: Dfs | None = None,
 ) -> Report:
     """Raise Difference, an AssertionError, if the job `build(*args)` would break on a cluster.
 
     Each condition is tried alone, then `runs` seeded mixtures with faults. Sinks are redirected.
     `may_differ` names sinks, their columns ("sink.column") and counters ("group.name") that
     are not compared. `skip` names conditions to leave out; `only`, those of a single run.
-    A job that fails in every mode raises its own DAGFailed.
+    `dfs` is where hdfs:/// inputs are copied from. A job that fails in every mode raises DAGFailed.
     """
     __tracebackhide__ = True
     if not callable(build):
@@ -69,7 +73,13 @@ def verify(
         tolerance=tolerance,
         conf=conf or {},
     )
-    finding, report = request.run(functools.partial(build, *args), args)
+
+    def connect() -> Dfs:
+        if dfs is None:
+            raise Refused("The job reads hdfs:///. Say whose: verify(..., dfs=cluster.dfs).")
+        return dfs
+
+    finding, report = request.run(functools.partial(build, *args), args, connect)
     if finding:
         raise Difference(finding, report)
     for caution in report.cautions:
@@ -109,6 +119,7 @@ class Request:
         self,
         build: Callable[[], Any],
         arguments: Sequence[object],
+        dfs: Callable[[], Dfs],
         progress: Callable[[str, str, str], None] = lambda *news: None,
     ) -> tuple[Finding | None, Report]:
         def checked() -> Any:
@@ -127,7 +138,7 @@ class Request:
             self._replay,
             progress,
         )
-        with Runner(checked, self._target, self._conf, self._ship, self._seed) as runner:
+        with Runner(checked, self._target, self._conf, self._ship, self._seed, dfs) as runner:
             search = Search(runner, options)
             return search.run(), search.report
 

@@ -8,12 +8,15 @@ from pathlib import Path
 import minicluster as mc
 
 SALES = [(f"shop-{n * n % 11}", n % 7 + 1) for n in range(48)]
+# One task reads so small a file, and one task never disagrees with itself.
+TEXT = __file__
 LINES = [" ".join(f"w{(n * k) % 23}" for k in range(1, 6)) for n in range(24)]
 
 
 def two_steps(name, items, first, second, tasks=2, **edge):
     dag = mc.DAG(name)
-    read = dag.vertex("read", first, tasks, sources={"in": mc.ListSource(items)})
+    source = mc.TextSource(items) if items is TEXT else mc.ListSource(items)
+    read = dag.vertex("read", first, tasks, sources={"in": source})
     fold = dag.vertex("fold", second, 2, sinks={"out": mc.CollectSink()})
     dag.edge(read, fold, mc.ScatterGather(**edge))
     return dag
@@ -41,7 +44,7 @@ def module_global():
                 SEEN.add(word)
                 ctx.output().write(word, 1)
 
-    return two_steps("module-global", LINES, first_sightings, add)
+    return two_steps("module-global", TEXT, first_sightings, add, tasks=None)
 
 
 class Numbering(mc.Processor):
@@ -71,12 +74,7 @@ def hash_partitioner():
     def by_hash(word, n):
         return hash(word) % n
 
-    # One task reads this little, and one task never disagrees with itself.
-    dag = mc.DAG("hash-partitioner")
-    read = dag.vertex("read", tokenize, sources={"in": mc.TextSource(__file__)})
-    fold = dag.vertex("fold", add, 2, sinks={"out": mc.CollectSink()})
-    dag.edge(read, fold, mc.ScatterGather(partitioner=by_hash))
-    return dag
+    return two_steps("hash-partitioner", TEXT, tokenize, add, tasks=None, partitioner=by_hash)
 
 
 def order_of_a_set():
@@ -219,15 +217,3 @@ def variable_set_while_building():
         ctx.output().write_all((shop, amount * rate) for shop, amount in ctx.input())
 
     return two_steps("variable", SALES, convert, add)
-
-
-def state_left_by_a_lost_attempt():
-    seen = set()
-
-    def distinct(ctx):
-        for shop, _ in ctx.input():
-            if shop not in seen:
-                seen.add(shop)
-                ctx.output().write(shop, 1)
-
-    return two_steps("lost-attempt", SALES, distinct, add, tasks=1)

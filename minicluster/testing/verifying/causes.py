@@ -93,6 +93,12 @@ def _repeat(case: _Case) -> Cause:
 
 
 def _retry(case: _Case) -> Cause:
+    if case.mismatch.error and "Traceback" not in str(case.mismatch.error):
+        return Cause(
+            "The job does not recover, though no task raised an error. One of its plugins or "
+            "tasks may wait for something that happens only once.",
+            "Replay it, and read `minicluster history` for what was left waiting.",
+        )
     if opened := side_effects(case.vertices) or side_effects(case.clean.vertices):
         return _not_idempotent(opened)
     return Cause(
@@ -163,6 +169,12 @@ def _shared_state(case: _Case) -> Cause:
             "Keep in the registry only what any task would compute alike, and never change it.",
             used,
         )
+    if not lines and (used := case.lines("files")):
+        return Cause(
+            "A file that a task leaves in its container's folder is found by the next task there.",
+            "Use the tempfile module, or overwrite the file at the start of each task.",
+            used,
+        )
     return Cause(
         "State in a module global, class attribute or closure passes from task to task, but only "
         "where they share a container process.",
@@ -199,11 +211,23 @@ def _environment(case: _Case) -> Cause:
 
 
 def _local(case: _Case) -> Cause:
+    if case.mismatch.error:
+        return Cause(
+            "Only local mode is affected. There, tasks share your process and its directory.",
+            "Open shipped files in ctx.work_dir, and read the vertex's env from ctx.env.",
+        )
+    if lines := case.lines("files"):
+        return Cause(
+            "The code looks for a file that was not shipped. In local mode a task runs in your "
+            "directory and finds it; in a container it does not.",
+            "Pass the file to dag.ship(), and open it in ctx.work_dir.",
+            lines,
+        )
     return Cause(
         "In local mode tasks see your process: module globals and environment variables that "
-        "were set at run time, and files in your directory. In a container they do not.",
-        "Pass values in conf, env or the processor itself, and files with dag.ship().",
-        case.lines("environment", "files", "global")
+        "were set at run time. In a container they do not.",
+        "Pass values in conf, env or the processor itself.",
+        case.lines("environment", "global")
         or [line for vertex in case.vertices for line in first_line(vertex.given.processor)],
     )
 

@@ -15,7 +15,7 @@ from minicluster.testing.verifying.outcomes import DagRun, Outcome, Record, Vert
 from minicluster.testing.verifying.records import Tolerance, largest_float, masked, unmatched
 
 # A job may well count its tasks, or its batches.
-_CHANGE_COUNTERS = ("more-tasks", "one-task", "small-batches")
+_CHANGE_COUNTERS = {"more-tasks", "one-task", "small-batches"}
 _NOISE_SHARE, _MOST_NOISE = 1e-12, 1e-8
 
 
@@ -48,7 +48,7 @@ class Comparer:
                 )
 
     def mismatch(self, trial: Trial, varied: Outcome) -> Mismatch | None:
-        with_counters = not any(map(trial.has, _CHANGE_COUNTERS))
+        with_counters = _CHANGE_COUNTERS.isdisjoint({*trial.names} - {*trial.reference.names})
         for clean, other in zip(self.clean.dags, varied.dags, strict=False):
             if clean.result.state != other.result.state:
                 return failure(varied, other)

@@ -66,6 +66,12 @@ class Trial(NamedTuple):
         return [step for step in self.steps if isinstance(step, faults.Fault)]
 
     @property
+    def reference(self) -> Trial:
+        """What it is compared with: `more-tasks` beside other steps only sets the scene."""
+        scene = tuple(s for s in self.steps if isinstance(s, Condition) and s.name == "more-tasks")
+        return Trial(scene if scene != self.steps else ())
+
+    @property
     def names(self) -> list[str]:
         names = (step.name if isinstance(step, Condition) else FAULTS for step in self.steps)
         return list(dict.fromkeys(names))
@@ -111,11 +117,6 @@ def trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[
     for name in MEANINGS:
         if name not in skipped and (steps := steps_for(name, clean)):
             yield Trial(steps, seed)
-            # The only task of a vertex can still meet the state that its first attempt left.
-            alone = (v.name for v in clean.vertices if v.tasks == 1 and v.edges_out)
-            again = tuple(faults.LoseOutput(vertex, 0) for vertex in dict.fromkeys(alone))
-            if name == "one-container" and again and FAULTS not in skipped:
-                yield Trial(steps + again, seed)
     yield from _mixed_trials(clean, skipped, runs, seed)
 
 

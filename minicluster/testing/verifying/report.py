@@ -67,7 +67,7 @@ def finding(
         dag,
         [repr(step) for step in trial.steps],
         trial.seed,
-        mismatch.vertex and mismatch.vertex.name,
+        mismatch.vertex.name if mismatch.vertex else None,
         missing,
         extra,
         cause.what,

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import os
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from minicluster import faults
@@ -39,16 +40,23 @@ def can_be_redirected(sink: Sink) -> bool:
 class Rewriter:
     """One serves all DAGs of a run, since a later DAG may read an earlier one's output."""
 
-    def __init__(self, trial: Trial, scratch: str, client_conf: Config) -> None:
+    def __init__(
+        self, trial: Trial, scratch: str, client_conf: Config, fetch: Callable[[str], str]
+    ) -> None:
         self._trial = trial
         self._scratch = scratch
         self._client_conf = client_conf
+        self._fetch = fetch
         self._moved: dict[str, str] = {}
         self._rounds: Counter[str] = Counter()
         self._unused_faults = trial.faults
 
     def rewrite(self, dag: DAG, recording: str, clean: DagRun | None) -> DAG:
         twin = copy.copy(dag)
+        if self._trial.faults:
+            # With early commits, lost output fails a DAG by design.
+            twin.conf = dag.conf | Config({master.COMMIT_ON_DAG_SUCCESS.name: True})
+        twin.shipped = [self._moved_path(path) for path in dag.shipped]
         twin.vertices = {
             name: self._vary(vertex, dag, recording, clean.vertices.get(name) if clean else None)
             for name, vertex in dag.vertices.items()
@@ -142,7 +150,7 @@ class Rewriter:
         for real, elsewhere in self._moved.items():
             if f"{_absolute(path)}/".startswith(f"{real}/"):
                 return elsewhere + _absolute(path).removeprefix(real)
-        return path
+        return self._fetch(path) if str(path).startswith("hdfs:") else path
 
 
 def _absolute(path: str) -> str:

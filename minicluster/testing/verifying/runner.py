@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
 import tempfile
 import time
 import warnings
@@ -13,8 +14,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.config import Config, master
 from minicluster.api.dag import DAG
-from minicluster.api.errors import DAGFailed, MiniClusterError, Refused
+from minicluster.api.errors import DAGFailed, InputNotFound, MiniClusterError, Refused
 from minicluster.cli.targets import drive
+from minicluster.fs import filesystem, hdfs
+from minicluster.fs.copying import copy_tree
 from minicluster.launch.cluster import MiniCluster
 from minicluster.testing.module_state import ForgetfulClient
 from minicluster.testing.verifying.conditions import Trial
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from minicluster.client.result import Result
 
 _NODES = 3
-_SLOTS_FOR_CONCURRENT_EDGES = 32
+_MANY_SLOTS = 32
 # Only book-keeping: each task is still held to its own size.
 _NODE_MEMORY_MB = 2**24
 # A varied run may take this much longer than the clean one before it counts as hanging.
@@ -35,12 +38,20 @@ _PATIENCE_S, _PATIENCE_FACTOR, _PATIENCE_PER_TASK_S = 60, 20, 5
 
 class Runner:
     def __init__(
-        self, build: Callable[[], Any], name: str, conf: Config, ship: Sequence[str], seed: int
+        self,
+        build: Callable[[], Any],
+        name: str,
+        conf: Config,
+        ship: Sequence[str],
+        seed: int,
+        dfs: hdfs.Connect,
     ) -> None:
         self._build = build
         self._name = name
         self._conf = conf
         self._ship = ship
+        self._dfs = dfs
+        self._fetched: dict[str, str] = {}
         # From before the job is built: a real cluster would not see what `build` sets.
         self._environment = {**os.environ, "PYTHONHASHSEED": str(seed % (2**32 - 1) + 1)}
         self._clusters: dict[tuple[int, int], MiniCluster] = {}
@@ -52,6 +63,7 @@ class Runner:
     def __enter__(self) -> Self:
         folder = tempfile.TemporaryDirectory(prefix="minicluster-verify-")
         self._scratch = self._stack.enter_context(folder)
+        self._stack.enter_context(hdfs.using(self._dfs))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -63,7 +75,7 @@ class Runner:
         outcome = Outcome()
         with contextlib.ExitStack() as stack:
             outputs = stack.enter_context(tempfile.TemporaryDirectory(dir=self._scratch))
-            rewriter = Rewriter(trial, outputs, self._conf)
+            rewriter = Rewriter(trial, outputs, self._conf, self._fetch)
             clients: list[Client] = []
 
             def run_dag(dag: DAG) -> Result:
@@ -111,6 +123,18 @@ class Runner:
         outcome.dags.append(DagRun(dag, result, recording))
         return result
 
+    def _fetch(self, path: str) -> str:
+        """A local copy of an input in the user's DFS, which our clusters cannot reach."""
+        path = filesystem(path).absolute_pattern(path)
+        top = filesystem(path).absolute(re.sub(r"[^/]*[*?[].*", "", path, count=1))
+        if top not in self._fetched:
+            if not filesystem(top).stat(top):
+                raise InputNotFound(f"The input {path} does not exist.")
+            copy = os.path.join(tempfile.mkdtemp(dir=self._scratch), os.path.basename(top) or "all")
+            copy_tree(top, copy)
+            self._fetched[top] = copy
+        return os.path.normpath(f"{self._fetched[top]}/{path.removeprefix(top)}")
+
     @contextlib.contextmanager
     def _client(self, trial: Trial, dag: DAG) -> Iterator[Client]:
         if trial.has("local"):
@@ -123,8 +147,9 @@ class Runner:
             master.CONTAINER_REUSE.name: alone,
             master.MASTER_ATTEMPTS.name: 4,
         }
-        slots = _SLOTS_FOR_CONCURRENT_EDGES if any(e.kind.concurrent for e in dag.edges) else 1
-        if slots == 1:
+        is_concurrent = any(edge.kind.concurrent for edge in dag.edges)
+        slots = _MANY_SLOTS if is_concurrent else 1
+        if not is_concurrent:
             # A consumer that starts early would only be preempted, and its container lost.
             settings[master.DAG_SCHEDULER.name] = "DAGSchedulerNaturalOrderControlled"
         if alone:

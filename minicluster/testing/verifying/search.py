@@ -22,8 +22,6 @@ _REPEAT = Trial((Condition("repeat"),))
 _REPEATS = 3
 # A replay cannot fix a task's hash seed, nor the job's own dice.
 _BY_CHANCE, _TRIES = ("repeat", "fresh-interpreter"), 5
-# These can show only where a vertex has several tasks.
-_NEED_SEVERAL_TASKS = ("value-order-reversed", "one-container", "fresh-interpreter")
 
 
 @dataclass
@@ -45,6 +43,7 @@ class Search:
         self._runner = runner
         self._options = options
         self._began_at = time.time()
+        self._comparers: dict[Trial, Comparer] = {}
         self.report = Report()
 
     def run(self) -> Finding | None:
@@ -70,12 +69,15 @@ class Search:
         if not clean.dags:
             raise clean.error or Refused("The job yielded no DAG, so there is nothing to verify.")
         self._name = clean.dags[0].given.name
-        options = self._options
-        self._comparer = Comparer(clean, options.may_differ, options.tolerance, self._began_at)
+        self._compare_with(Trial(), clean)
         if any(os.path.exists(each.path) for each in causes.side_effects(clean.vertices)):
             # Its `build` may be what prepares the files that its tasks write.
             self._runner.builds_anew = True
         return clean
+
+    def _compare_with(self, trial: Trial, outcome: Outcome) -> None:
+        may_differ, tolerance = self._options.may_differ, self._options.tolerance
+        self._comparers[trial] = Comparer(outcome, may_differ, tolerance, self._began_at)
 
     def _check_only(self) -> None:
         known = list(dict.fromkeys(vertex.name for vertex in self._clean.vertices))
@@ -84,19 +86,17 @@ class Search:
                 raise Refused(f"The job has no vertex {min(unknown)!r}. It has {', '.join(known)}.")
 
     def _try_all(self) -> Finding | None:
-        more_tasks: tuple[Step, ...] = ()
         options = self._options
+        scenes: dict[str, tuple[Step, ...]] = {}
         for shown in conditions.trials(self._clean, options.skipped, options.runs, options.seed):
-            trial = shown
-            if trial.names[-1] in _NEED_SEVERAL_TASKS and len(trial.names) == 1:
-                trial = trial._replace(steps=more_tasks + trial.steps)
-            # Counters are not compared across task counts, so the plain form is tried too.
+            trial = shown._replace(steps=scenes.get(" ".join(shown.names), ()) + shown.steps)
             mismatch = self._shows(trial)
-            if not mismatch and trial != shown and any(v.counters for v in self._clean.vertices):
-                trial, mismatch = shown, self._shows(shown)
+            if shown.names == ["more-tasks"] and not (mismatch and mismatch.error):
+                # These can show only where a vertex has several tasks.
+                scenes = dict.fromkeys(["one-container", "fresh-interpreter"], shown.steps)
+                scenes |= {} if mismatch else {"value-order-reversed": shown.steps}
             if mismatch is None:
                 self._tell(shown, "same")
-                more_tasks = trial.steps if trial.names == ["more-tasks"] else more_tasks
                 continue
             is_caution = self._is_only_a_risk(shown, mismatch)
             self._tell(shown, "caution" if is_caution else "DIFFERS")
@@ -116,8 +116,11 @@ class Search:
         return trial.names in (["more-tasks"], ["bare-environment"])
 
     def _shows(self, trial: Trial, tries: int = 1) -> Mismatch | None:
+        if trial.reference not in self._comparers:
+            self._compare_with(trial.reference, self._runner.run(trial.reference, self._clean))
+        comparer = self._comparers[trial.reference]
         for _ in range(tries if any(map(trial.has, _BY_CHANCE)) else 1):
-            if mismatch := self._comparer.mismatch(trial, self._runner.run(trial, self._clean)):
+            if mismatch := comparer.mismatch(trial, self._runner.run(trial, self._clean)):
                 return mismatch
         return None
 
@@ -128,12 +131,15 @@ class Search:
             return _REPEAT._replace(seed=trial.seed), again
         if trial.has("local") and not mismatch.error and (other := self._other_hash_seeds()):
             trial, mismatch = other
+        scene = trial.reference.steps
         for step in trial.steps if len(trial.steps) > 1 else ():
-            if alone := self._shows(single := trial._replace(steps=(step,))):
+            single = trial._replace(steps=(step,))
+            if step not in scene and (alone := self._shows(single)):
                 return single, alone
-        for step in trial.steps if len(trial.steps) > 2 else ():
+        for step in trial.steps:
             rest = trial._replace(steps=tuple(each for each in trial.steps if each != step))
-            if len(rest.steps) > 1 and (still := self._shows(rest)):
+            is_new = len(rest.steps) > 1 and not set(rest.steps) <= set(scene)
+            if is_new and (still := self._shows(rest)):
                 trial, mismatch = rest, still
         return trial, mismatch
 

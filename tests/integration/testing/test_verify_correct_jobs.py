@@ -153,3 +153,12 @@ def test_a_risk_that_may_be_meant_is_a_caution(monkeypatch):
         splits, variable = verify(build, runs=0, skip=SLOW).cautions
     assert "more-tasks@read" in splits
     assert 'os.environ.get("REGION")' in variable
+
+
+def test_a_job_on_the_dfs_reads_it_and_leaves_it_alone(cluster):
+    cluster.dfs.put("a.txt", "/in/a.txt")
+    job = load_target("wordcount"), "hdfs:///in/*.txt", "hdfs:///out"
+    assert verify(*job, only=["local"], dfs=cluster.dfs).tried
+    assert [entry.name for entry in cluster.dfs.ls("/")] == ["in"]
+    with pytest.raises(mc.Refused, match=r"dfs=cluster\.dfs"):
+        verify(*job)

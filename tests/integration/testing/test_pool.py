@@ -1,0 +1,81 @@
+"""Clusters that share a process, and code that reaches them."""
+
+import asyncio
+import importlib
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from support.jobs import one_vertex, wait_until
+
+import minicluster as mc
+
+
+def colour(client):
+    dag = one_vertex(lambda ctx: ctx.output().write(ctx.conf["colour"]))
+    return client.run(dag).collected()[0][0]
+
+
+def test_two_clusters_serve_two_threads_and_an_event_loop_quietly(mini_clusters, capfd):
+    async def from_a_loop(clients):
+        return [colour(clients[0]), await asyncio.to_thread(colour, clients[1])]
+
+    with (
+        mini_clusters.lease(nodes=1, conf={"colour": "red"}) as red,
+        mini_clusters.lease(nodes=2, conf={"colour": "blue"}) as blue,
+    ):
+        clients = [red.client(), blue.client()]
+        with ThreadPoolExecutor(2) as threads:
+            assert list(threads.map(colour, clients)) == ["red", "blue"]
+        assert asyncio.run(from_a_loop(clients)) == ["red", "blue"]
+        red.stop()
+        blue.stop()
+    assert capfd.readouterr().err == ""
+
+
+def test_starting_and_stopping_leaks_nothing():
+    def held():
+        me = psutil.Process()
+        return len(me.children()), threading.active_count(), me.num_fds()
+
+    def round():
+        with mc.MiniCluster(nodes=1, conf={"colour": "red"}) as cluster:
+            assert colour(cluster.client()) == "red"
+
+    round()
+    before = held()
+    for _ in range(3):
+        round()
+    wait_until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
+
+
+def test_a_module_that_was_not_shipped_is_named(client, tmp_path, monkeypatch):
+    (tmp_path / "found_by_name.py").write_text("ANSWER = 42")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def task(ctx):
+        ctx.output().write(importlib.import_module(ctx.conf["plugin"]).ANSWER)
+
+    dag = one_vertex(task, conf={"plugin": "found_by_name"})
+    with pytest.raises(mc.DAGFailed, match="No module named 'found_by_name'"):
+        client.run(dag)
+    dag.ship(tmp_path / "found_by_name.py")
+    assert client.run(dag).collected() == [(42, None)]
+
+
+def test_code_with_no_file_arrives_and_may_be_redefined():
+    """As in a notebook, whose cells run in `__main__`."""
+    cells = """
+import minicluster as mc
+with mc.MiniCluster(nodes=1) as cluster, cluster.client() as client:
+    for version in 1, 2:
+        exec(f"class Step:\\n def run(self, ctx): ctx.output().write({version})")
+        dag = mc.DAG("cell")
+        dag.vertex("only", Step, 1, sinks={"out": mc.CollectSink()})
+        print(client.run(dag).collected())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", cells], text=True)
+    assert printed == "[(1, None)]\n[(2, None)]\n"
