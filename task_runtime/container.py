@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import traceback
@@ -15,8 +16,12 @@ from minicluster.rpc.umbilical_pb2 import ContainerSpec, ToContainer
 from minicluster.rpc.umbilical_pb2_grpc import UmbilicalStub
 from task_runtime.worker import Worker
 
+# Tasks make records by the thousand, and at Python's 700 the collector would keep scanning them.
+_OBJECTS_PER_COLLECTION = 20_000
+
 
 def main(container: ContainerContext) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     worker = Worker(container)
     subject = tokens.container_subject(container.epoch, container.id)
     address = ContainerSpec.FromString(container.payload).master_address

@@ -11,7 +11,7 @@ import minicluster as mc
 def build(data: Path, out: Path) -> mc.DAG:
     dag = mc.DAG("sort")
     read = dag.vertex("read", copy, sources={"rows": mc.ParquetSource(data / "input")})
-    write = dag.vertex("write", copy, 2, sinks={"sorted": mc.ParquetSink(out, compression=None)})
+    write = dag.vertex("write", copy, 4, sinks={"sorted": mc.ParquetSink(out, compression=None)})
     dag.edge(read, write, mc.ScatterGather(key="key", partitioner=mc.RangePartitioner()))
     return dag
 

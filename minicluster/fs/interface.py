@@ -95,6 +95,9 @@ class FileSystem(ABC):
         """Empty if the file is equally near to every node."""
         return ()
 
+    def uncache(self, path: str, start: int) -> None:  # noqa: B027
+        """A hint: from `start` on, this file need not stay in memory. It may wait for a disk."""
+
     def note_scratch(self, scratch: str, destination: str) -> None:  # noqa: B027
         """For a file system that stops with the cluster, and so must later tidy up by itself."""
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -70,6 +72,12 @@ class LocalFileSystem(FileSystem):
             shutil.rmtree(path, ignore_errors=True)
         else:
             Path(path).unlink(missing_ok=True)
+
+    def uncache(self, path: str, start: int) -> None:
+        """Pages not yet on the disk are sent there, and are dropped by a later call."""
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
     # Arrow's own files need no GIL, and cannot hang the interpreter at exit as Python's can.
     def open_arrow(self, path: str) -> pa.NativeFile:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import threading
 from collections.abc import Iterator
 from typing import Any
 
+from minicluster.api.config.formats import CACHED_BYTES
 from minicluster.api.errors import FatalError
 from minicluster.api.ports import Output, OutputReport, SinkContext
 from minicluster.fs import filesystem
 from minicluster.fs.outputs import Destination, WrittenPart, part_name
 from minicluster.fs.text import EXTENSIONS
+
+_UNCACHE_EVERY_BYTES = 8 << 20
 
 
 @contextlib.contextmanager
@@ -46,10 +50,12 @@ class PartOutput(Output):
         self._extension = extension
         self._files = filesystem(destination.path)
         self._records = 0
+        self._uncaching: threading.Thread | None = None
 
     def open(self, ctx: SinkContext) -> None:
         self._ctx = ctx
         self._path = self._new_path()
+        self._bytes_until_uncaching = ctx.task.conf[CACHED_BYTES]
 
     def abort(self) -> None:
         self._files.remove(self._path)
@@ -66,6 +72,19 @@ class PartOutput(Output):
         self._ctx.counters.add("OUTPUT_RECORDS", records)
         self._ctx.counters.add("OUTPUT_BYTES", size_bytes)
         self._ctx.task.keep_alive()
+        self._bytes_until_uncaching -= size_bytes
+        if self._bytes_until_uncaching < 0 and not (self._uncaching and self._uncaching.is_alive()):
+            self._uncache()
+
+    def _uncache(self) -> None:
+        """A large part then reuses a few pages, and pushes no input or shuffle file out of memory.
+
+        It is done on a thread, so that a slow disk does not hold up the task.
+        """
+        self._bytes_until_uncaching = _UNCACHE_EVERY_BYTES
+        arguments = self._path, self._ctx.task.conf[CACHED_BYTES]
+        self._uncaching = threading.Thread(target=self._files.uncache, args=arguments, daemon=True)
+        self._uncaching.start()
 
     def _report(self, schema: str = "") -> OutputReport:
         task = self._ctx.task

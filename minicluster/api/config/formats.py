@@ -16,3 +16,9 @@ BATCH_BYTES = Key(
     "About how many bytes a file source puts in one Arrow batch, memory allowing.",
     minimum=1,
 )
+CACHED_BYTES = Key(
+    "minicluster.sink.cached-size",
+    32 * _MIB,
+    "What a task writes to a file sink past this many bytes is moved from the page cache to disk.",
+    minimum=0,
+)
