@@ -65,24 +65,39 @@ def pages(run: Run) -> Figures:
 
 
 def watched(run: Run) -> Figures:
-    """A job that keeps both slots busy, in turn with no page and with its live timeline open."""
+    """Both slots are busy with tasks of some milliseconds."""
     dag = mc.DAG("busy")
-    dag.vertex("spin", lambda ctx: sum(i * i for i in range(400_000)), WATCHED_TASKS)
+    dag.vertex("work", lambda ctx: sum(i * i for i in range(400_000)), WATCHED_TASKS)
+    return _slowdown(run, dag)
+
+
+def watched_tiny(run: Run) -> Figures:
+    """The worst case: tasks that do nothing, so that the journal grows as fast as it can."""
+    dag = mc.DAG("tiny")
+    dag.vertex("work", lambda ctx: None, ATTEMPTS)
+    return _slowdown(run, dag)
+
+
+def _slowdown(run: Run, dag: mc.DAG) -> Figures:
+    """Run it in turn with no page, and with the session's live timeline open."""
+    warm_up = mc.DAG("warm-up")
+    warm_up.vertex("work", lambda ctx: None, 2)
     seconds: dict[bool, list[float]] = {False: [], True: []}
     with _page(run) as page:
-        app_id = run.client.run(dag).app_id
+        run.client.close()
         for is_watched in [False, True, True, False] * 2:
             page.goto("about:blank")
-            if is_watched:
-                # With no DAG's number, the page follows the one that runs.
-                _open(page, f"{run.cluster.web_url}/#/app/{app_id}/current/timeline", "canvas")
-            time.sleep(SETTLE_SECONDS)
-            began = time.monotonic()
-            result = run.client.run(dag)
-            seconds[is_watched].append(time.monotonic() - began)
-            number = result.attempts("spin")[0].dag
-            if is_watched and page.input_value("select") != str(number):
-                raise BenchmarkFailed("The page did not follow the job.")
+            with run.cluster.client() as client:
+                app_id = client.run(warm_up).app_id
+                if is_watched:
+                    # With no DAG's number, the page follows the one that runs.
+                    _open(page, f"{run.cluster.web_url}/#/app/{app_id}/current/timeline", "canvas")
+                time.sleep(SETTLE_SECONDS)
+                began = time.monotonic()
+                client.run(dag)
+                seconds[is_watched].append(time.monotonic() - began)
+                if is_watched and page.inner_text("h1") != dag.name:
+                    raise BenchmarkFailed("The page did not follow the job.")
     alone_s, watched_s = map(statistics.median, seconds.values())
     return {
         "alone_s": alone_s,
@@ -91,14 +106,10 @@ def watched(run: Run) -> Figures:
     }
 
 
+_OPENING = [Metric("first_page_s"), Metric("slowest_later_page_s")]
+_SLOWING = [Metric("alone_s"), Metric("watched_s"), Metric("slowdown_percent")]
 BENCHMARKS = [
-    Benchmark(
-        "pages", pages, [Metric("first_page_s"), Metric("slowest_later_page_s")], has_peers=False
-    ),
-    Benchmark(
-        "watched",
-        watched,
-        [Metric("alone_s"), Metric("watched_s"), Metric("slowdown_percent")],
-        has_peers=False,
-    ),
+    Benchmark("pages", pages, _OPENING, has_peers=False),
+    Benchmark("watched", watched, _SLOWING, has_peers=False),
+    Benchmark("watched-tiny", watched_tiny, _SLOWING, has_peers=False),
 ]

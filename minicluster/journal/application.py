@@ -116,7 +116,7 @@ class ApplicationHistory:
             container.ended_at = container.ended_at or time
 
     def conclude(self, state: str, diagnostics: str, time: float) -> str:
-        """The application has ended, in this state if that is known. Ends what was left open.
+        """The application has ended, in `state`, which may be UNKNOWN. Ends what was left open.
 
         Returns a notice if the journal does not tell the whole story.
         """
@@ -124,6 +124,7 @@ class ApplicationHistory:
         was_stopped = state in ("KILLED", "FAILED") and not self.torn_bytes
         time = max(time, self.last_time) if was_stopped else self.last_time
         self._end_containers(time)
+        is_between_dags = all(dag.finished_at for dag in self.dags.values())
         for number, dag in self.dags.items():
             if dag.finished_at is None and was_stopped:
                 finished = pb.DagFinished(state=state, diagnostics=diagnostics)
@@ -135,6 +136,7 @@ class ApplicationHistory:
                 f"The journal is truncated or damaged: its last {self.torn_bytes:,} bytes cannot "
                 "be read. This shows what happened before that."
             )
-        if self.state or was_stopped:
+        if self.state or was_stopped or (state == "UNKNOWN" and is_between_dags):
             return ""
-        return "The journal is truncated: it stops before the application's end."
+        doubt = ", or is still being written" * (state == "UNKNOWN")
+        return f"The journal is truncated{doubt}: it stops before the application's end."

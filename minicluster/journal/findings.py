@@ -54,7 +54,11 @@ def findings(
     if totals["NUM_SPECULATIONS"]:
         yield _speculation(vertex, totals["NUM_SPECULATIONS"])
     fetched = _counted("SHUFFLE_BYTES_DECOMPRESSED")
-    skew = _outlier(vertex, fetched, _SKEW_MARGIN_BYTES) if totals["SHUFFLE_BYTES"] else None
+    skew = (
+        _outlier(vertex, fetched, _SKEW_MARGIN_BYTES)
+        if totals["SHUFFLE_BYTES_DECOMPRESSED"]
+        else None
+    )
     if slow := _outlier(vertex, work_seconds, _SLOW_MARGIN_S):
         attempt, seconds, median = slow
         is_skewed = skew and skew[0] is attempt

@@ -60,7 +60,7 @@ def critical_path(dag: DagHistory, now: float) -> list[Stretch]:
             path.append(Stretch(kind, cursor, time, attempt))
             cursor = time
 
-    reach(QUEUED, dag.started_at or end)
+    reach(QUEUED, end if dag.started_at is None else dag.started_at)
     previous = None
     for attempt in reversed(_chain(dag, now)):
         began, ended = run_interval(attempt, now)
@@ -90,10 +90,10 @@ def _chain(dag: DagHistory, now: float) -> list[Attempt]:
 
 def _awaited(dag: DagHistory, attempt: Attempt, now: float) -> Attempt | None:
     vertex, end = dag.by_index[attempt.vertex], attempt.ended_at or now
-    start = attempt.started_at or end
+    start = end if attempt.started_at is None else attempt.started_at
     earlier = vertex.attempts_of(attempt.task)[: attempt.number]
     # A speculative attempt is started because of one that still runs.
-    candidates = [a for a in earlier if a.node and (a.ended_at or now) <= start]
+    candidates = [a for a in earlier if a.node and a.ended_at is not None and a.ended_at <= start]
     for edge, producer in dag.producers(vertex).items():
         reads = dag.routes[edge].routes[attempt.task].reads
         sources = {task for read in reads for task in range(read.first_source, read.end_source)}

@@ -50,7 +50,7 @@ async def serve_history(state_dir: StateDir, listener: socket.socket, token: str
 
 async def _serve(pages: _Pages, listener: socket.socket, token: str) -> None:
     gc.set_threshold(_GC_THRESHOLD)
-    app = web.Application(middlewares=[_errors_in_words])
+    app = web.Application(middlewares=[_errors_in_words, _tell_cost])
     guard.protect(app, token, listener.getsockname()[1])
     app.add_routes(pages.routes())
     runner = web.AppRunner(
@@ -62,6 +62,15 @@ async def _serve(pages: _Pages, listener: socket.socket, token: str) -> None:
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()
+
+
+@web.middleware
+async def _tell_cost(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """The page paces itself by this. Elapsed time would mostly tell how busy the machine is."""
+    began = time.process_time()
+    response = await handler(request)
+    response.headers["Server-Timing"] = f"cpu;dur={1000 * (time.process_time() - began):.1f}"
+    return response
 
 
 @web.middleware

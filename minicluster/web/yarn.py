@@ -91,7 +91,7 @@ def _node(node: NodeReport) -> View:
         "rack": "/" + node.rack,
         "state": NodeReport.State.Name(node.state),
         "nodeHostName": node.id,
-        "nodeHTTPAddress": node.services.get("shuffle", "").removeprefix("http://") * is_running,
+        "nodeHTTPAddress": node.services.get("shuffle", "").rpartition("//")[2] * is_running,
         "healthReport": "",
         "version": _HADOOP_VERSION,
         "numContainers": node.containers,

@@ -1,14 +1,15 @@
 // Routing, polling and the theme. A report has its data embedded, and asks no server.
 
 const EMBEDDED = JSON.parse(byId("embedded").textContent);
-// A page rests this many times as long as its last refresh took, so as to leave the CPU to the job.
-const REST_FACTOR = 30, SHORTEST_REST_MS = 1000, LONGEST_REST_MS = 15000;
-let currentPage, currentKey, timer, updating = Promise.resolve(), hasCluster = true;
+// A page rests this many times the CPU time of its last answers, so as to leave the CPU to the job.
+const REST_FACTOR = 50, SHORTEST_REST_MS = 1000, LONGEST_REST_MS = 30000;
+let currentPage, currentKey, timer, costMs, updating = Promise.resolve(), hasCluster = true;
 
 async function request(path, options) {
   const response = await fetch(path, options).catch(() => {
     throw new Error("The server does not answer. If its cluster has stopped, `minicluster ui` still shows the history.");
   });
+  costMs += Number(response.headers.get("Server-Timing")?.split("dur=")[1] ?? 0);
   if (response.ok) return response.json();
   const isJson = response.headers.get("Content-Type")?.includes("json");
   throw new Error(isJson ? (await response.json()).RemoteException.message : await response.text());
@@ -45,7 +46,7 @@ function update() {
   const page = currentPage;
   updating = updating.then(async () => {
     if (page !== currentPage) return;
-    const began = performance.now();
+    costMs = 0;
     let isLive = true;
     try {
       isLive = await page.refresh();
@@ -60,8 +61,10 @@ function update() {
       page.redraw?.();
     }
     document.title = printable(`${page.title ?? "Error"} · minicluster`);
-    const rest = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, REST_FACTOR * (performance.now() - began)));
+    const rest = Math.min(LONGEST_REST_MS, Math.max(SHORTEST_REST_MS, REST_FACTOR * costMs));
     clearTimeout(timer);
+    const isSlow = isLive && !EMBEDDED && rest > 3 * SHORTEST_REST_MS;
+    put(byId("pace"), isSlow && `Updates every ${Math.round(rest / 1000)} s. Update now`).hidden = !isSlow;
     if (isLive && !EMBEDDED && !document.hidden) timer = setTimeout(update, rest);
   });
 }
@@ -93,6 +96,7 @@ const storage = EMBEDDED ? {} : localStorage;
 byId("theme").onclick = () => setTheme((storage.theme = document.documentElement.dataset.theme === "dark" ? "light" : "dark") === "dark");
 prefersDark.onchange = () => setTheme(prefersDark.matches);
 setTheme(storage.theme ? storage.theme === "dark" : prefersDark.matches);
+byId("pace").onclick = update;
 addEventListener("hashchange", route);
 addEventListener("resize", () => currentPage?.redraw?.());
 addEventListener("keydown", (event) => event.key === "Escape" && !byId("drawer").hidden && (location.hash = withAttempt()));
