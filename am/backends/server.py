@@ -20,6 +20,7 @@ from minicluster.rpc import channels, session_pb2_grpc, tokens, umbilical_pb2_gr
 # A stream holds a thread, and threads are made only as needed.
 _MAX_STREAMS = 10_000
 _LAST_WORDS_TIMEOUT_S = 2.0
+_HANG_UP_TIMEOUT_S = 0.5
 
 
 class MasterServer:
@@ -45,7 +46,8 @@ class MasterServer:
         self._session_closed.wait(_LAST_WORDS_TIMEOUT_S)
 
     def stop(self) -> None:
-        self._server.stop(grace=None).wait()
+        # With no grace, gRPC may log an error in a local client that has yet to hang up.
+        self._server.stop(grace=_HANG_UP_TIMEOUT_S).wait()
         self._threads.shutdown()
 
     def Attach(self, requests: Iterator[Any], context: Any) -> Iterator[Any]:
