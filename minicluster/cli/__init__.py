@@ -5,9 +5,14 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from minicluster.cli import completion
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Name, module and summary. `--help` shows these without importing the modules.
 _COMMANDS = {
@@ -50,6 +55,11 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        summaries = {name: summary for name, (_, summary) in _COMMANDS.items()}
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return completion.matching(summaries, incomplete) + options
+
     def invoke(self, ctx: click.Context) -> Any:
         import warnings
 
@@ -76,7 +86,12 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 success, 1 the DAG failed, 2 refused, 3 cluster not reachable.",
 )
-@click.option("--name", metavar="NAME", help="The cluster to use. Each command takes this too.")
+@click.option(
+    "--name",
+    metavar="NAME",
+    help="The cluster to use. Each command takes this too.",
+    shell_complete=completion.clusters,
+)
 @click.version_option(package_name="minicluster")
 @click.pass_context
 def _minicluster(ctx: click.Context, name: str | None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from minicluster.api.errors import ClusterUnreachable, Refused
+from minicluster.cli import completion
 from minicluster.cli.options import json_option, name_option
 from minicluster.cli.output import say, show, show_json, show_table
 from minicluster.journal.words import gist
@@ -65,7 +66,7 @@ def _row(app: dict[str, Any]) -> list[str]:
 
 @click.command("kill")
 @name_option
-@click.argument("app")
+@click.argument("app", shell_complete=completion.applications)
 def kill_command(name: str, app: str) -> None:
     """Kill the application APP, and wait until it has ended."""
     from minicluster.client.resource_manager import ResourceManagerClient

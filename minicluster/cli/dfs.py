@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minicluster.api.errors import Refused
+from minicluster.cli import completion
 from minicluster.cli.options import json_option, name_option
 from minicluster.cli.output import one_line, say, show_json, show_table
 
@@ -63,7 +64,9 @@ def _size(ctx: click.Context, option: click.Parameter, given: str | None) -> int
 @click.option("--block-size", metavar="SIZE", callback=_size, help="Such as 65536, 64k or 128m.")
 @click.option("--replication", type=int, help="How many nodes hold each block.")
 @_overwrite_option
-@click.argument("sources", metavar="LOCAL...", nargs=-1, required=True)
+@click.argument(
+    "sources", metavar="LOCAL...", nargs=-1, required=True, shell_complete=completion.files
+)
 @click.argument("path")
 def put(name: str, sources: tuple[str, ...], path: str, **options: Any) -> None:
     """Copy files or folders in. A LOCAL of - is stdin."""
@@ -80,7 +83,7 @@ def put(name: str, sources: tuple[str, ...], path: str, **options: Any) -> None:
 @name_option
 @_overwrite_option
 @click.argument("path")
-@click.argument("local", default=".")
+@click.argument("local", default=".", shell_complete=completion.files)
 def get(name: str, path: str, local: str, overwrite: bool) -> None:
     """Copy a file or folder out."""
     with _connected(name) as dfs, _progress(path) as progress:

@@ -10,6 +10,7 @@ from functools import cache, partial
 import click
 
 import minicluster as mc
+from minicluster.cli import completion
 from minicluster.cli.options import name_option
 from minicluster.cli.output import show
 from minicluster.fs import hdfs
@@ -24,7 +25,9 @@ from minicluster.launch.state import ClusterAddress, find_cluster, read_address
 @name_option
 @click.option("--run", hidden=True, help="The start stamp of a cluster that has no name.")
 @click.argument("command", metavar="fs|jar|version")
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
+@click.argument(
+    "words", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
+)
 def hadoop_command(name: str, run: str | None, command: str, words: tuple[str, ...]) -> None:
     """Run Hadoop Streaming jobs and file commands, with Hadoop's options and exit codes.
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from minicluster.api.errors import ClusterUnreachable, Refused
+from minicluster.cli import completion
 from minicluster.cli.options import DEFAULT_CLUSTER, json_option, name_option
 from minicluster.cli.output import say, show, show_json
 from minicluster.launch import state
@@ -20,7 +21,7 @@ from minicluster.launch import state
 if TYPE_CHECKING:
     from minicluster.web.applications import Application
 
-app_argument = click.argument("app", required=False)
+app_argument = click.argument("app", required=False, shell_complete=completion.histories)
 dag_option = click.option("--dag", type=int, metavar="N", help="Only this DAG of a session.")
 _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, allow_dash=True)
 

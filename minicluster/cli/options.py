@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import click
 
+from minicluster.cli import completion
+
 DEFAULT_CLUSTER = "default"
 
 
@@ -15,7 +17,12 @@ def _settings(ctx: click.Context, option: click.Parameter, given: list[str]) -> 
 
 
 name_option = click.option(
-    "--name", default=DEFAULT_CLUSTER, metavar="NAME", show_default=True, help="The cluster."
+    "--name",
+    default=DEFAULT_CLUSTER,
+    metavar="NAME",
+    show_default=True,
+    help="The cluster.",
+    shell_complete=completion.clusters,
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 conf_option = click.option(
@@ -23,5 +30,6 @@ conf_option = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_settings,
+    shell_complete=completion.config_keys,
     help="A config setting. May be repeated.",
 )

@@ -10,6 +10,7 @@ import click
 from minicluster.api.config import Config, master
 from minicluster.api.counters import DAG_COUNTER
 from minicluster.api.loading import load
+from minicluster.cli import completion
 from minicluster.cli.options import conf_option, json_option
 from minicluster.cli.output import show_json, show_table
 
@@ -33,7 +34,11 @@ def _option(name: str, kind: Any, default: object, meaning: str) -> Callable[[F]
 @_option("--link-mbit", _POSITIVE, 10_000.0, "A node's link, each way.")
 @_option("--rack-mbit", _POSITIVE, None, "A rack's link, each way. [default: unlimited]")
 @_option("--latency-ms", _NOT_NEGATIVE, 0.0, "Added to each read over the network.")
-@_option("--app", click.STRING, None, "Take the job from this finished application's history.")
+@click.option(
+    "--app",
+    help="Take the job from this finished application's history.",
+    shell_complete=completion.histories,
+)
 @_option("--dag", click.IntRange(1), None, "Only this DAG of --app, counting from 1.")
 @_option("--maps", click.IntRange(1, 1_000_000), 100, "Each reads one block.")
 @_option("--reducers", click.IntRange(0, 100_000), 0, "They share the maps' output evenly.")

@@ -15,7 +15,7 @@ import click
 import minicluster as mc
 from minicluster.api.config import master
 from minicluster.api.counters import DAG_COUNTER, LOCALITY_BYTES, TASK_COUNTER
-from minicluster.cli import progress
+from minicluster.cli import completion, progress
 from minicluster.cli.arguments import bind
 from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option, name_option
 from minicluster.cli.output import say, show, show_json, show_table
@@ -38,13 +38,27 @@ if TYPE_CHECKING:
 @click.option("--local", is_flag=True, help="Use local mode: no cluster, and breakpoints work.")
 @click.option("--ray", metavar="ADDRESS", help="Use the Ray cluster at HOST:PORT, or 'auto'.")
 @conf_option
-@click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
-@click.option("--faults", "faults_file", metavar="FILE", help="Inject these, into the first DAG.")
+@click.option(
+    "--ship",
+    multiple=True,
+    metavar="PATH",
+    help="Put this in each task's folder.",
+    shell_complete=completion.files,
+)
+@click.option(
+    "--faults",
+    "faults_file",
+    metavar="FILE",
+    help="Inject these, into the first DAG.",
+    shell_complete=completion.files,
+)
 @click.option("--detach", is_flag=True, help="Print the application's id, and leave it running.")
 @click.option("--counters", is_flag=True, help="Print all counters, not only the job's own.")
 @json_option
-@click.argument("target")
-@click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
+@click.argument("target", shell_complete=completion.targets)
+@click.argument(
+    "args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
+)
 def submit_command(
     name: str,
     local: bool,

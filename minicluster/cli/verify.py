@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from minicluster.api.errors import DAGFailed
-from minicluster.cli import FAILED
+from minicluster.cli import FAILED, completion
 from minicluster.cli.arguments import bind
 from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option
 from minicluster.cli.output import count, say, show, show_json
@@ -55,12 +55,25 @@ _NAME_WIDTH = max(map(len, MEANINGS))
     help="Make one varied run, under all of these. Takes faults too.",
 )
 @click.option("--tolerance", default=TOLERANCE, show_default=True, help="Relative, for floats.")
-@click.option("--name", default=DEFAULT_CLUSTER, help="The cluster that has hdfs:/// inputs.")
+@click.option(
+    "--name",
+    default=DEFAULT_CLUSTER,
+    help="The cluster that has hdfs:/// inputs.",
+    shell_complete=completion.clusters,
+)
 @conf_option
-@click.option("--ship", multiple=True, metavar="PATH", help="Put this in each task's folder.")
+@click.option(
+    "--ship",
+    multiple=True,
+    metavar="PATH",
+    help="Put this in each task's folder.",
+    shell_complete=completion.files,
+)
 @json_option
-@click.argument("target")
-@click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...")
+@click.argument("target", shell_complete=completion.targets)
+@click.argument(
+    "args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
+)
 def verify_command(
     name: str, target: str, args: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
