@@ -85,6 +85,8 @@ class ForkServer:
         self._checks_memory = conf[cluster.MEMORY_CHECK]
         self._check_interval_s = conf[cluster.MEMORY_CHECK_INTERVAL_MS] / 1000
         self._containers: dict[int, _Container] = {}
+        self._families: dict[int, list[int]] = {}
+        self._families_as_of: int | None = None
 
     def run(self) -> None:
         self._children = processes.Children()
@@ -162,9 +164,12 @@ class ForkServer:
                 os.kill(pid, signal.SIGKILL)
 
     def _check_memory(self) -> None:
-        families = self._children.descendants.by_child()
+        # Listing all processes is most of what an idle node would spend its time on.
+        newest_pid = system.newest_pid()
+        if newest_pid is None or newest_pid != self._families_as_of:
+            self._families, self._families_as_of = self._children.descendants.by_child(), newest_pid
         for pid, running in self._containers.items():
-            family, limit_bytes = families.get(pid, ()), running.limit_bytes
+            family, limit_bytes = self._families.get(pid, ()), running.limit_bytes
             if system.resident_bytes(family) <= limit_bytes:
                 continue
             if system.private_bytes(family) <= limit_bytes:

@@ -53,6 +53,13 @@ def name_of(pid: int) -> str:
     return _read_proc(pid, "comm").decode(errors="replace").strip()
 
 
+def newest_pid() -> int | None:
+    """While it stays the same, no process has been started. None where that cannot be told."""
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/ns_last_pid", "rb", 0) as file:
+        return int(file.read(32))
+    return None
+
+
 def is_stopped(pid: int) -> bool:
     """By a signal, and not by a debugger."""
     if _LINUX:
