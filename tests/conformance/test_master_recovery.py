@@ -52,8 +52,8 @@ def build(kind, first_manager=None, second_manager=None):
 
 
 @pytest.fixture(scope="module")
-def one_node():
-    with mc.MiniCluster(nodes=1, vcores=2) as cluster:
+def one_node(mini_clusters):
+    with mini_clusters.lease(nodes=1, vcores=2) as cluster:
         yield cluster
 
 

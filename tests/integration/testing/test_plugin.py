@@ -145,7 +145,14 @@ def test_job(helper):
     run_pytest(files, f"--import-mode={mode}")
 
 
-@pytest.mark.parametrize("options", [["--cov-branch"], ["-n", "2"]], ids=["branches", "xdist"])
+long_run_only = pytest.mark.skipif("VERIFY_SEEDS" not in os.environ, reason="It fills the machine.")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--cov-branch"], pytest.param(["-n", "2"], marks=long_run_only)],
+    ids=["branches", "xdist"],
+)
 def test_coverage_counts_lines_that_ran_only_in_containers(run_pytest, tmp_path, options):
     job = """
         def shout(ctx):

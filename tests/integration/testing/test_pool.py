@@ -12,6 +12,7 @@ import pytest
 from support.jobs import one_vertex, wait_until
 
 import minicluster as mc
+from minicluster.testing import ClusterPool
 
 
 def colour(client):
@@ -34,6 +35,20 @@ def test_two_clusters_serve_two_threads_and_an_event_loop_quietly(mini_clusters,
         red.stop()
         blue.stop()
     assert capfd.readouterr().err == ""
+
+
+def test_four_clusters_start_at_once_and_each_sees_only_its_own_application():
+    everyone = threading.Barrier(4, timeout=100)
+
+    def own_application(_):
+        with ClusterPool() as pool, pool.lease(nodes=1) as cluster:
+            app_id = cluster.client().run(one_vertex(lambda ctx: None)).app_id
+            everyone.wait()
+            assert [application.id for application in pool.leased_applications()] == [app_id]
+            return app_id
+
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(own_application, range(4)))) == 4
 
 
 def test_starting_and_stopping_leaks_nothing():

@@ -34,7 +34,7 @@ EXAMPLES = [
     ("pagerank", "a.txt", "out", 2, 2),
 ]
 # The others wait for the long run.
-IN_EVERY_RUN = [("sort", "a.txt", "out", 3), ("pagerank", "a.txt", "out", 2, 2)]
+IN_EVERY_RUN = [("sort", "a.txt", "out", 3), ("pagerank", "a.txt", "out", 2, 1)]
 
 pytestmark = pytest.mark.filterwarnings("error::minicluster.testing.Caution")
 

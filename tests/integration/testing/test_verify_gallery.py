@@ -1,6 +1,7 @@
 """`verify`, with default settings, finds each planted bug and says what it is."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -41,6 +42,9 @@ BUGS = {
     "setting_made_at_run_time": (["local"], "read", "set at run time", "def converted"),
     "variable_set_while_building": (["local"], "read", "environment", "GALLERY_RATE"),
 }
+# These take long, and another bug takes the same path.
+SLOW_TWINS = {"class_attribute", "order_of_a_set", "setting_made_at_run_time"}
+LONG_RUN = "VERIFY_SEEDS" in os.environ
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +54,7 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.setitem(gallery.SETTINGS, "rate", 1)
 
 
-@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize("bug", [bug for bug in BUGS if LONG_RUN or bug not in SLOW_TWINS])
 def test_a_planted_bug_is_found_and_explained(bug):
     conditions, vertex, cause, line = BUGS[bug]
     with pytest.raises(Difference) as raised:
