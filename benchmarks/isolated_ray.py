@@ -40,7 +40,7 @@ def obstacle() -> str:
     """Why such a cluster cannot be made here. Empty if it can."""
     if missing := [tool for tool in ("unshare", "ip") if not shutil.which(tool, path=_PATH)]:
         return f"Isolating Ray needs {' and '.join(missing)} (util-linux and iproute2)."
-    script = "ip link add a type bridge; ip link add b type veth peer name c"
+    script = "ip link add hub type bridge; ip link add port0 type veth peer name eth0"
     tried = subprocess.run(_isolated(script), capture_output=True, text=True, env={"PATH": _PATH})
     return f"Cannot make a network namespace: {tried.stderr}" if tried.returncode else ""
 
@@ -108,8 +108,8 @@ class RayCluster:
         else:
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Or it seeks another address.
         self.address = f"{self._ip(0)}:{_PORT}"
-        for _ in range(nodes):
-            self.add_node(wait=False)
+        for number in range(nodes):
+            self.add_node(wait=not number)
         for node in self.nodes:
             self._await(node)
 
@@ -145,7 +145,9 @@ class RayCluster:
         return node
 
     def _as_own_machine(self, ip: str, command: list[str]) -> list[str]:
-        steps = ["cat", f"mount -t tmpfs none {shlex.quote(str(self.private))}"]
+        # Ray would put this node's sockets among the head's, and race with others for their names.
+        own = self.private, self.nodes[0].temporary
+        steps = ["cat", *(f"mount -t tmpfs none {shlex.quote(str(folder))}" for folder in own)]
         if self._apart:  # `cat` waits until it is plugged in.
             steps += [
                 f"ip address add {ip}/24 dev eth0",

@@ -67,7 +67,7 @@ class Nodes:
         self._closed = threading.Event()
         self._threads = ThreadPoolExecutor(_ADMISSIONS_AT_ONCE, "minicluster-ray")
         self._probe = ray.remote(_version_probe())
-        self._actor_class = ray.remote(NodeActor)
+        self._actor_class: Any = ray.remote(NodeActor)
         nodes = self._look()
         exposed = any(not ipaddress.ip_address(node.ip).is_loopback for node in nodes.values())
         encrypts = dict(conf).get(cluster.TLS.name, exposed)
@@ -132,7 +132,7 @@ class Nodes:
                 history=str(self._run.state.history),
                 shuffle_url="",
             )
-            for node in ray.nodes()
+            for node in ray.nodes()  # type: ignore[no-untyped-call]
             if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
         }
 
@@ -153,7 +153,7 @@ class Nodes:
     def _admit(self, node: NodeFacts) -> None:
         here = NodeAffinitySchedulingStrategy(node.id, soft=False)
         options = {"num_cpus": 0, "scheduling_strategy": here}
-        get = partial(ray.get, timeout=ANSWER_TIMEOUT_S)
+        get: Callable[[Any], Any] = partial(ray.get, timeout=ANSWER_TIMEOUT_S)
         actor = None
         try:
             _refuse_other_versions(node, get(self._probe.options(**options).remote()))
