@@ -21,6 +21,7 @@ from task_runtime.sort.spills import Cut, Spills, cut_blocks
 # How many sorted runs an output with sampled bounds may leave for its consumers to merge.
 MOST_RUNS = 64
 _LONG_RUN_BYTES = 8 << 20
+_FIRST_RUN_BYTES = 32 << 20
 _CUT_OVERHEAD_BYTES = 1024
 
 
@@ -38,6 +39,10 @@ class Buffer:
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         """`starts` is the first row of each partition. With `last`, nothing more will come."""
         raise NotImplementedError
+
+    def piece_weight(self, most: int) -> int:
+        """How much to gather for the next `add`."""
+        return most
 
     def finish(self) -> BlockFile:
         return self._writer.finish()
@@ -169,17 +174,22 @@ class SampledBuffer(SortedBuffer):
         self._sampler = Sampler(ctx.partitions, ctx.task.task_index, ctx.task.parallelism)
         self._direct = budget.run >= _LONG_RUN_BYTES and combine is None
         self._runs = 0
-        self._run_bytes = 0
+        self._run_bytes = self._total_bytes = 0
 
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         self._sampler.add(self._order.key_forms(records), records.rows)
         self._run_bytes += max(1, records.size_bytes)
+        self._total_bytes += records.size_bytes
         if self._direct and self._runs < MOST_RUNS - 1:
             self._write(records, starts, 0)
             self._runs += 1
             self._run_bytes = 0
         else:
             super().add(records, starts, last)
+
+    def piece_weight(self, most: int) -> int:
+        """Short runs take less fresh memory. They grow with the output, to remain few."""
+        return min(most, max(_FIRST_RUN_BYTES, self._total_bytes // 6)) if self._direct else most
 
     def note(self) -> Note:
         runs = self._runs + (self._run_bytes > 0)

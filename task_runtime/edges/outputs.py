@@ -160,11 +160,12 @@ class EdgeOutput(BatchingOutput):
                 self._drain(last=False)
         overhead = _COLUMN_OBJECT_BYTES * len(records.columns)
         weight = size + ROW_OVERHEAD_BYTES * records.rows
-        whole = weight <= self._piece_weight
-        for piece in [records] if whole else records.pieces(self._piece_weight):
+        limit = self._buffer.piece_weight(self._piece_weight)
+        whole = weight <= limit
+        for piece in [records] if whole else records.pieces(limit):
             self._ctx.task.keep_alive()
             piece_weight = weight if whole else piece.weight
-            if self._pending and self._pending_weight + piece_weight > self._piece_weight:
+            if self._pending and self._pending_weight + piece_weight > limit:
                 self._drain(last=False)
             self._pending.append(piece if owned else piece.copy())
             self._pending_weight += piece_weight + overhead

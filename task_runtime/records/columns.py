@@ -30,6 +30,9 @@ _NONE = type(None)
 EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 _SMALL_OFFSETS_LIMIT = 2**30
 _DECIMAL_DIGITS = 38
+# An older Arrow lists text 15 times as fast by way of NumPy, but imports pandas for that.
+_LISTS_SLOWLY = int(pa.__version__.partition(".")[0]) < 27
+_FEW_ROWS = 1024
 
 
 def is_pickled(kind: pa.DataType) -> bool:
@@ -81,15 +84,24 @@ def to_values(column: pa.Array) -> list[Any]:
     values: list[Any]
     if kind.id in arrays.NUMBER_DTYPES and not column.null_count:
         values = arrays.fixed_values(column).tolist()
+    elif _LISTS_SLOWLY and kind.id in arrays.OFFSET_DTYPES and len(column) > _FEW_ROWS:
+        values = column.to_numpy(zero_copy_only=False).tolist()
     elif is_pickled(kind):
         values = list(map(pickle.loads, to_values(column.field(0))))
     elif is_tuple(kind):
         values = list(zip(*map(to_values, column.flatten()), strict=True))
     elif pa.types.is_decimal(kind) and kind.scale >= 0 and not column.null_count:
-        values = list(map(Decimal, column.cast(pa.string()).to_pylist()))
+        values = list(map(Decimal, to_values(column.cast(pa.string()))))
     else:
         values = column.to_pylist()
     return values
+
+
+def for_each_distinct(convert: Callable[[pa.Array], pa.Array], pickled: pa.Array) -> pa.Array:
+    """`convert(pickled)`, with equal pickles converted only once."""
+    distinct = pickled.field(0).dictionary_encode()
+    converted = convert(pa.StructArray.from_arrays([distinct.dictionary], fields=list(PICKLED)))
+    return converted.take(distinct.indices)
 
 
 def inferred_column(values: Sequence[Any]) -> pa.Array | None:

@@ -45,7 +45,7 @@ def comparable(column: pa.Array) -> pa.Array:
     """A column of text or of numbers that orders its rows as this one does."""
     if not columns.is_pickled(column.type):
         return unpacked(column)
-    return encoded(column, encode_key)
+    return columns.for_each_distinct(lambda keys: encoded(keys, encode_key), column)
 
 
 def encoded(column: pa.Array, encode: Callable[[Any], bytes]) -> pa.Array:

@@ -85,7 +85,13 @@ def _typed_words(column: pa.Array) -> Vector:
     if pa.types.is_timestamp(kind):
         ticks, tick = digits.signed(column), digits.NANOSECONDS[kind.unit]
         return ticks // 1000 if tick == 1 else ticks * (tick // 1000)
-    return np.concatenate([_object_words(part) for part in value_pieces(column)])
+    if columns.is_pickled(kind):
+        return arrays.fixed_values(columns.for_each_distinct(_words_by_value, column))
+    return arrays.fixed_values(_words_by_value(column))
+
+
+def _words_by_value(column: pa.Array) -> pa.Array:
+    return arrays.from_numbers(np.concatenate(list(map(_object_words, value_pieces(column)))))
 
 
 def _text_words(column: pa.Array) -> Vector:
