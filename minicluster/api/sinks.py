@@ -37,7 +37,7 @@ def _compression_name(given: str | None, choices: Collection[str]) -> str | None
     return name
 
 
-class _FolderSink(Sink):
+class FolderSink(Sink):
     folder: str  # Absolute, once resolved.
     _writer: str  # "module:class", which takes the destination and `options`.
 
@@ -70,7 +70,7 @@ class _FolderSink(Sink):
         return f"{type(self).__name__}({self.path!r})"
 
 
-class TextSink(_FolderSink):
+class TextSink(FolderSink):
     """A line of UTF-8 per record: its columns joined with TAB, leaving out any that is None.
 
     A task with no records writes an empty part, unless `empty_parts` is false.
@@ -90,7 +90,7 @@ class TextSink(_FolderSink):
         super().__init__(path, overwrite, codec, checked_flag("empty_parts", empty_parts))
 
 
-class ParquetSink(_FolderSink):
+class ParquetSink(FolderSink):
     """Parquet parts with one schema: `schema`, or else the narrowest that holds every record."""
 
     _writer = f"{_WRITERS}.parquet_sink:ParquetOutput"
@@ -107,7 +107,7 @@ class ParquetSink(_FolderSink):
         super().__init__(path, overwrite, arrow_schema(schema), codec)
 
 
-class CsvSink(_FolderSink):
+class CsvSink(FolderSink):
     """UTF-8 CSV parts with the same columns: those of `schema`, or else all that were written."""
 
     _writer = f"{_WRITERS}.csv_sink:CsvOutput"
@@ -127,7 +127,7 @@ class CsvSink(_FolderSink):
         super().__init__(path, overwrite, arrow_schema(schema), *dialect, codec)
 
 
-class JsonLinesSink(_FolderSink):
+class JsonLinesSink(FolderSink):
     """One JSON object per record. A pair has the members `key` and `value`."""
 
     _writer = f"{_WRITERS}.json_sink:JsonOutput"

@@ -81,7 +81,7 @@ def _codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-class _FileSource(Source):
+class FileSource(Source):
     def __init__(self, path: PathArgument | Iterable[PathArgument]) -> None:
         several = isinstance(path, Iterable) and not isinstance(path, str | bytes)
         given: Any = path if several else [path]
@@ -115,7 +115,7 @@ class _FileSource(Source):
         return f"{type(self).__name__}({', '.join(map(repr, self.paths))})"
 
 
-class TextSource(_FileSource):
+class TextSource(FileSource):
     """Lines without their ends, as `str` or as batches with the one column `line`.
 
     With `encoding=None` they are `bytes`, as they are in the file.
@@ -136,7 +136,7 @@ class TextSource(_FileSource):
         )
 
 
-class ParquetSource(_FileSource):
+class ParquetSource(FileSource):
     """Rows as dicts or batches. `columns` picks some, in that order."""
 
     preload = (f"{_READERS}.parquet_source",)
@@ -156,7 +156,7 @@ class ParquetSource(_FileSource):
         )
 
 
-class CsvSource(_FileSource):
+class CsvSource(FileSource):
     """Rows as dicts or batches. Columns that `schema` does not name are `str`.
 
     With `header=False`, columns take the schema's names in order, and then f0, f1... by position.
@@ -188,7 +188,7 @@ class CsvSource(_FileSource):
         )
 
 
-class JsonLinesSource(_FileSource):
+class JsonLinesSource(FileSource):
     """One JSON object per line, as dicts or batches. `schema` fixes columns' types in batches."""
 
     preload = (f"{_READERS}.json_source",)

@@ -12,6 +12,8 @@ from minicluster.api.config import Config, cluster, locality, master
 from minicluster.api.dag import DAG
 from minicluster.api.errors import InvalidConfig, Refused, Unschedulable
 from minicluster.api.hosting import ContainerContext
+from minicluster.api.sinks import FolderSink
+from minicluster.api.sources import FileSource
 from minicluster.client.cluster_backend import fits
 from minicluster.fs import filesystem, is_url
 from minicluster.fs.inputs import InputPath
@@ -140,14 +142,15 @@ def _paths_of(dag: DAG, marks: contextlib.ExitStack) -> Iterator[SharedPath]:
     """For a sink, a new file beside it: a node may have a folder of its own by the same name."""
     for vertex in dag.vertices.values():
         for source in vertex.sources.values():
-            for given in getattr(source, "paths", ()):
+            for given in source.paths if isinstance(source, FileSource) else ():
                 what = f"the input {_absolute(given)}"
                 yield SharedPath(InputPath.locate(given), what, f"Put it in {_SHARED}.")
     for owners in (dag.vertices, dag.groups):
         for sink in [sink for owner in owners.values() for sink in owner.sinks.values()]:
-            if given := getattr(sink, "path", None):
-                mark = Destination.locate(_absolute(given), False).scratch
+            if isinstance(sink, FolderSink):
+                path = _absolute(sink.path)
+                mark = Destination.locate(path, False).scratch
                 filesystem(mark).write(mark, b"")
                 marks.callback(filesystem(mark).remove, mark)
-                what = f"the folder of the output {_absolute(given)}"
+                what = f"the folder of the output {path}"
                 yield SharedPath(InputPath(mark), what, f"Write to {_SHARED}.")
