@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import MiniClusterError
@@ -12,7 +12,6 @@ from minicluster.launch.cluster import MiniCluster
 from minicluster.launch.control import command
 
 if TYPE_CHECKING:
-    from minicluster.client.client import Client
     from minicluster.rpc.resource_manager_pb2 import ApplicationReport
 
 
@@ -21,12 +20,7 @@ class _SharedCluster(MiniCluster):
         super().__init__(**options)
         self.shape = repr((self._settings[:3], sorted(self._settings.conf.items())))
         self.leased = False
-        self._clients: list[Client] = []
         self._earlier_applications: set[str] = set()
-
-    def client(self, conf: Mapping[str, Any] | None = None) -> Client:
-        self._clients.append(client := super().client(conf))
-        return client
 
     def new_applications(self) -> list[ApplicationReport]:
         from minicluster.client.resource_manager import ResourceManagerClient
