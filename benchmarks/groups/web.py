@@ -96,8 +96,8 @@ def _slowdown(run: Run, dag: mc.DAG) -> Figures:
                 began = time.monotonic()
                 client.run(dag)
                 seconds[is_watched].append(time.monotonic() - began)
-                if is_watched and page.inner_text("h1") != dag.name:
-                    raise BenchmarkFailed("The page did not follow the job.")
+                if is_watched:  # It has to catch up by itself.
+                    page.wait_for_selector(f"h1:text-is('{dag.name}')")
     alone_s, watched_s = map(statistics.median, seconds.values())
     return {
         "alone_s": alone_s,

@@ -40,7 +40,7 @@ class ApplicationHistory:
     """It is as current as the last `refresh`."""
 
     def __init__(self, history_dir: str) -> None:
-        self._reader = JournalReader(history_dir)
+        self.reader = JournalReader(history_dir)
         self.epoch = 0
         self.torn_bytes = 0
         self._clear()
@@ -59,7 +59,7 @@ class ApplicationHistory:
         self._master_started_at = 0.0
 
     def refresh(self) -> None:
-        journal = self._reader.read()
+        journal = self.reader.read()
         if journal.epoch != self.epoch:
             self._clear()
         self.epoch, self.torn_bytes = journal.epoch, journal.torn_bytes

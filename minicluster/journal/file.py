@@ -50,6 +50,11 @@ class JournalReader:
         self._folder = Path(history_dir)
         self._epoch = self._offset = 0
 
+    def size_bytes(self) -> int:
+        """Of the file that was read last, as it is now."""
+        path = self._folder / file_name(self._epoch)
+        return path.stat().st_size if path.exists() else 0
+
     def read(self, limit_bytes: int = -1) -> Journal:
         """The records that are new since the last call; after a change of epoch, all of them."""
         names = (path.name.removeprefix(_PREFIX) for path in self._folder.glob(f"{_PREFIX}*"))

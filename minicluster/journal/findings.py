@@ -19,6 +19,7 @@ _OUTLIER_RATIO = 2
 _SLOW_MARGIN_S = 0.25
 _OVERDUE_MARGIN_S = 2
 _SKEW_MARGIN_BYTES = 256 * 1024
+_FRAMING_BYTES = 1024
 _MOST_KINDS_OF_FAILURE = 5
 _NEEDS_NO_WORD = ("TERMINATED_AT_SHUTDOWN", "TERMINATED_BY_CLIENT", "OWN_TASK_FAILURE")
 _RACE_LOST = ("TERMINATED_EFFECTIVE_SPECULATION", "TERMINATED_INEFFECTIVE_SPECULATION")
@@ -165,10 +166,10 @@ def spills(dag: DagHistory, vertex: VertexHistory, totals: CounterGroup) -> list
         advice = f"Raise {sorting.SORT_MB.name} and the vertex's memory_mb, or use more tasks."
         found.append(_spill(vertex, "ADDITIONAL_SPILLS_BYTES_WRITTEN", 0, "records", advice))
     if totals["SHUFFLE_BYTES_TO_DISK"]:
-        # A broadcast goes to disk on purpose, for the node's other tasks to read.
+        # A broadcast goes to disk on purpose, for the node's other tasks to read, with framing.
         shared = sum(
-            dag.carried(edge).size_bytes
-            for edge in dag.producers(vertex)
+            int(dag.carried(edge).size_bytes * 1.05) + _FRAMING_BYTES * len(producer.winners)
+            for edge, producer in dag.producers(vertex).items()
             if dag.plan.edges[edge].movement == EdgePlan.BROADCAST
         )
         advice = "Raise the vertex's memory_mb, or use more tasks."

@@ -14,6 +14,8 @@ from minicluster.launch import state
 from minicluster.launch.layout import StateDir
 
 _ENDED_KEPT_OPEN = 4
+# Some 4,000 attempts a second. To follow more would take CPU time that the job would miss.
+_RACING_BYTES_PER_S = 500_000
 
 
 class Application:
@@ -42,9 +44,18 @@ class Application:
                 history.id, self.history_dir, history.name, "", began, ending
             )
         self.record, self.now = record, time.time()
+        self._measured = time.monotonic(), history.reader.size_bytes()
         if record.state != "RUNNING":
             self.is_over, self.now = True, record.finished_at or history.last_time
             self.notice = history.conclude(record.state, record.diagnostics, self.now)
+
+    def is_racing(self) -> bool:
+        """Whether its journal has grown too fast to follow, since this was last asked."""
+        if self.is_over:
+            return False
+        then, before = self._measured
+        now, size_bytes = self._measured = time.monotonic(), self.history.reader.size_bytes()
+        return size_bytes - before > _RACING_BYTES_PER_S * (now - then)
 
     def dag(self, number: int) -> DagHistory:
         if number not in self.history.dags:
@@ -93,6 +104,9 @@ class Applications:
             self._close_some()
         self._open[app_id] = application
         return application
+
+    def racing(self) -> list[str]:
+        return [id for id, application in self._open.items() if application.is_racing()]
 
     def _close_some(self) -> None:
         records = {id: state.application_at(Path(a.history_dir)) for id, a in self._open.items()}

@@ -97,6 +97,7 @@ class _Pages:
     def routes(self) -> list[web.RouteDef]:
         routes = [
             web.get("/", self._page),
+            web.get("/api/racing", self._racing),
             web.get("/api/cluster", self._overview),
             web.get("/api/apps/{app}", self._application),
             web.get(_DAG, self._dag),
@@ -118,6 +119,9 @@ class _Pages:
 
         assert self._cluster
         return metrics.response(await self._cluster.snapshot(), request.headers.get("Accept", ""))
+
+    async def _racing(self, request: web.Request) -> web.Response:
+        return _json(self._applications.racing())
 
     async def _overview(self, request: web.Request) -> web.Response:
         cluster, live = None, {}

@@ -42,7 +42,7 @@ function route() {
 
 /** One refresh at a time, so that a slow answer never overwrites a later one. */
 function update() {
-  clearTimeout(timer);
+  timer = clearTimeout(timer);
   const page = currentPage;
   updating = updating.then(async () => {
     if (page !== currentPage) return;
@@ -65,8 +65,18 @@ function update() {
     clearTimeout(timer);
     const isSlow = isLive && !EMBEDDED && rest > 3 * SHORTEST_REST_MS;
     put(byId("pace"), isSlow && `Updates every ${Math.round(rest / 1000)} s. Update now`).hidden = !isSlow;
-    if (isLive && !EMBEDDED && !document.hidden) timer = setTimeout(update, rest);
+    if (isLive && !EMBEDDED && !document.hidden) timer = setTimeout(poll, rest, rest);
   });
+}
+
+/** Updates, unless a job that the page shows is ending tasks too fast to follow cheaply. */
+async function poll(restedMs) {
+  const due = timer, [kind, appId] = currentRoute().path;
+  const racing = restedMs < LONGEST_REST_MS ? await api("racing").catch(() => []) : [];
+  if (timer !== due) return;
+  if (!racing.some((id) => kind !== "app" || id === appId)) return update();
+  put(byId("pace"), "Paused while thousands of tasks end each second. Update now").hidden = false;
+  timer = setTimeout(poll, SHORTEST_REST_MS, restedMs + SHORTEST_REST_MS);
 }
 
 function showProblem(error) {

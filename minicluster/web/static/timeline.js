@@ -1,7 +1,7 @@
 // Attempts on a canvas, a lane for each container. Only the lanes in view are drawn, and attempts
 // that share a pixel are drawn once. Times are microseconds since the DAG's submission.
 
-const LANES = { left: 132, right: 10, axis: 22, chart: 46, flags: 26, height: 24, gap: 8 };
+const LANES = { left: 132, right: 10, axis: 22, chart: 46, flags: 26, height: 24, gap: 8, tallest: 1200 };
 const LANES_TOP = LANES.axis + LANES.chart + LANES.flags;
 
 function timelineTab() {
@@ -13,7 +13,7 @@ function timelineTab() {
   const span = () => zoomed ?? [0, model.end];
   function draw() {
     if (!model || !frame.clientWidth) return;
-    const width = frame.clientWidth, height = Math.min(model.height, Math.max(360, innerHeight - 320));
+    const width = frame.clientWidth, height = Math.min(model.height, LANES.tallest);
     frame.style.height = canvas.style.height = `${height}px`;
     filler.style.height = `${model.height - height}px`;
     [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];

@@ -1,5 +1,6 @@
 """`format_1/` is a history folder in format 1. Never regenerate it: it stands for users' files."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from minicluster.journal.application import ApplicationHistory
 from minicluster.journal.file import JournalWriter, read_journal
 from minicluster.journal.logs import attempt_output
 from minicluster.journal.trace import trace_of
+from minicluster.launch import state
 from minicluster.web.applications import Application
 from minicluster.web.report import report_of
 
@@ -51,6 +53,14 @@ def test_cut_anywhere_it_opens_and_says_so(folder):
         assert {dag.state for dag in dags} <= {"UNKNOWN", "SUCCEEDED"}
         assert "journal is truncated" in report_of(application, dags)
         trace_of(application.history, dags, application.now)
+
+
+def test_a_journal_races_only_while_it_grows_fast(folder, monkeypatch):
+    running = state.ApplicationRecord("id", str(folder), "name", "", 0)
+    monkeypatch.setattr(state, "application_at", lambda folder: running)
+    application = Application(str(folder))
+    os.truncate(folder / "journal-1", 2**28)
+    assert [application.is_racing(), application.is_racing()] == [True, False]
 
 
 def test_a_follower_sees_each_record_once_across_torn_writes_and_masters(tmp_path):
