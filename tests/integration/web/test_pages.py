@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -198,5 +197,4 @@ def test_ui_serves_kept_history_with_no_cluster_and_says_what_is_truncated(page,
                     re.compile("journal is truncated")
                 )
         finally:
-            ui.send_signal(signal.SIGINT)
-    assert ui.returncode == 0
+            ui.terminate()  # Not SIGINT, which a test run in the background ignores.
