@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -40,19 +41,23 @@ class MiniCluster:
         self._settings = Settings.check(None, nodes, racks, vcores, memory_mb, conf)
         self._started: StartedCluster | None = None
         self._nodes: dict[str, Node] = {}
-        self._to_close = contextlib.ExitStack()
+        # Weakly, since a long test run makes many. One with an application is held by its thread.
+        self._clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
     def start(self) -> Self:
         """Returns when every node is schedulable. Does nothing if the cluster is running."""
         if self._started is None:
             self._started = StartedCluster(self._settings, detach=False, meanwhile=_import_client)
-            self._to_close.callback(self._started.stop)
         return self
 
     def stop(self) -> None:
         """Close the clients, then end every process and remove all scratch data."""
         try:
-            self._to_close.close()
+            with contextlib.ExitStack() as stack:
+                if self._started:
+                    stack.callback(self._started.stop)
+                while self._clients:
+                    stack.callback(self._clients.pop().close)
         finally:
             self._started = None
             self._nodes = {}
@@ -69,7 +74,7 @@ class MiniCluster:
         from minicluster.client.client import Client
 
         client = Client.at(address, conf)
-        self._to_close.callback(client.close)
+        self._clients.add(client)
         return client
 
     @property
