@@ -15,7 +15,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from minicluster.api.config import master
-from minicluster.api.counters import TASK_COUNTER, TaskCounters
+from minicluster.api.counters import TASK_COUNTER, TaskCounters, fits
 from minicluster.api.errors import FatalError
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import (
@@ -110,7 +110,7 @@ class Attempt:
                 self._add_report(ended, unclosed_outputs[0].close())
                 del unclosed_outputs[0]
             self._suffer_faults(at_end=True)
-            ended.counters.update(ctx.counters)
+            self._add_counters(ended)
             if ended.ByteSize() > MAX_REPORT_BYTES:
                 raise FatalError(
                     f"The outputs' reports take {ended.ByteSize():,} bytes, and the limit is "
@@ -149,7 +149,7 @@ class Attempt:
             lines.append(f"Logs: {log_dir}")
             with contextlib.suppress(OSError):
                 print(why, file=sys.stderr)
-        counters = {k: n for k, n in self.ctx.counters.copy().items() if n.bit_length() < 64}
+        counters = {k: n for k, n in self.ctx.counters.copy().items() if fits(n)}
         return journal.AttemptEnded(
             id=self.id,
             state=journal.FAILED,
@@ -229,6 +229,17 @@ class Attempt:
         for output in unclosed_outputs:
             with contextlib.suppress(Exception):
                 output.abort()
+
+    def _add_counters(self, ended: journal.AttemptEnded) -> None:
+        counters = self.ctx.counters
+        try:
+            ended.counters.update(counters)
+        except ValueError:
+            if beyond := [key for key, value in counters.items() if not fits(value)]:
+                raise FatalError(
+                    f"Counter {beyond[0]!r} does not fit in 64 bits. Count in a larger unit."
+                ) from None
+            raise
 
     def _add_report(self, ended: journal.AttemptEnded, report: OutputReport | None) -> None:
         if report is None:

@@ -8,11 +8,10 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import cloudpickle
-
 from minicluster.api.config import Config
-from minicluster.api.counters import SEPARATOR, Counter, check_limits
+from minicluster.api.counters import SEPARATOR, Counter, check_limits, check_name
 from minicluster.api.errors import AttemptCancelled, FatalError
+from minicluster.api.events import encode_event
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import Input, Output
 from minicluster.api.registry import Registry
@@ -22,7 +21,6 @@ from task_runtime.umbilical import Reports
 
 Port = TypeVar("Port", Input, Output)
 
-MAX_EVENT_BYTES = 4 * 2**20
 _PROGRESS_INTERVAL_S = 0.05
 
 
@@ -89,6 +87,8 @@ class TaskContext:
         if key not in self.counters:
             if SEPARATOR in str(group):
                 raise ValueError(f"A counter group cannot hold a TAB: {group!r}.")
+            if why := check_name(key):
+                raise FatalError(why)
             self.counters[key] = 0
             if why := check_limits(self.counters, self.conf):
                 raise FatalError(why)
@@ -110,12 +110,7 @@ class TaskContext:
     def send_event(
         self, event: Any, *, vertex: str | None = None, source: str | None = None
     ) -> None:
-        payload = cloudpickle.dumps(event)
-        if len(payload) > MAX_EVENT_BYTES:
-            raise FatalError(
-                f"An event of {len(payload):,} bytes is over the limit of {MAX_EVENT_BYTES:,}. "
-                "Send bulk data along an edge."
-            )
+        payload = encode_event(event)
         vertex = vertex or self.vertex
         receiver = f"{vertex}\t{source}" if source else vertex
         if receiver not in self._spec.event_receivers:

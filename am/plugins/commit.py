@@ -52,6 +52,10 @@ class FolderCommitter(OutputCommitter):
             self._files.rename(self._work(epoch), self._work(ctx.epoch))
         self._mark(self._work(ctx.epoch))
 
+    def prepare(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> None:
+        self._assemble(self._work(ctx.epoch), _parts(outputs))
+        self._destination.check()
+
     def commit(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> None:
         destination, work = self._destination, self._work(ctx.epoch)
         # Outlives the scratch folder, for a master that dies between here and its journal.
@@ -59,7 +63,7 @@ class FolderCommitter(OutputCommitter):
         published = f"{dag_folder}/published{os.path.basename(destination.scratch)}"
         staging = filesystem(published)
         if not staging.stat(published):
-            self._carry_out(work, [WrittenPart.decode(o.payload) for o in outputs if o.payload])
+            self._carry_out(work, _parts(outputs))
             self._check_in_charge(work)
             staging.make_folder(dag_folder)
             staging.create(published).close()
@@ -74,8 +78,7 @@ class FolderCommitter(OutputCommitter):
         self._files.make_folder(work)
 
     def _carry_out(self, work: str, parts: Sequence[WrittenPart]) -> None:
-        if not self._files.stat(f"{work}/assembled"):
-            self._assemble(work, parts)
+        self._assemble(work, parts)
         if self._files.stat(f"{work}/output"):
             self._publish(work)
 
@@ -102,6 +105,8 @@ class FolderCommitter(OutputCommitter):
 
     def _assemble(self, work: str, parts: Sequence[WrittenPart]) -> None:
         files, output = self._files, f"{work}/output"
+        if files.stat(f"{work}/assembled"):
+            return
         files.make_folder(output)
         moved = {entry.name for entry in files.list(output)}
         for part in parts:
@@ -132,18 +137,26 @@ class ObjectCommitter(FolderCommitter):
     def _mark(self, work: str) -> None:
         self._files.write(work, b"")
 
-    def _carry_out(self, work: str, parts: Sequence[WrittenPart]) -> None:
-        attempts, fence = self._destination.attempts, partial(self._check_in_charge, work)
-        fence()
+    def _assemble(self, work: str, parts: Sequence[WrittenPart]) -> None:
+        attempts = self._destination.attempts
+        self._check_in_charge(work)
         spare = f"{attempts}/{os.urandom(8).hex()}"
         self._reconcile({f"{attempts}/{part.file}": part.schema for part in parts}, spare)
         self._files.write(f"{attempts}/{SUCCESS}", b"")
+
+    def _carry_out(self, work: str, parts: Sequence[WrittenPart]) -> None:
+        attempts, fence = self._destination.attempts, partial(self._check_in_charge, work)
+        self._assemble(work, parts)
         names = {part.name: part.file for part in parts} | {SUCCESS: SUCCESS}
         sources = {name: f"{attempts}/{file}" for name, file in names.items()}
         self._publication.publish(sources, self._destination.overwrite, fence)
 
     def _keep(self) -> None:
         self._publication.keep()
+
+
+def _parts(outputs: Sequence[TaskOutput]) -> list[WrittenPart]:
+    return [WrittenPart.decode(output.payload) for output in outputs if output.payload]
 
 
 class CollectCommitter(OutputCommitter):

@@ -14,6 +14,9 @@ from minicluster.api.tracebacks import explain
 from minicluster.fs import blobs
 from minicluster.rpc import journal_pb2 as journal
 
+# The results of all sinks reach the client in one message.
+_INLINE_BYTES = 4 * 2**20
+
 
 class Committers:
     def __init__(self, run: DagRun, host: ContainerContext, loop: Loop) -> None:
@@ -23,6 +26,9 @@ class Committers:
         self._lock = threading.Lock()
         # Those that have neither committed nor aborted.
         self._open: dict[Sink, OutputCommitter] = {}
+        self._prepared: set[Sink] = set()
+        folder = blobs.dag_folder(host.staging_dir, run.number)
+        self._results = blobs.Packer(_INLINE_BYTES, partial(blobs.stage, folder=folder))
 
     def start(self) -> None:
         run = self._run
@@ -33,7 +39,7 @@ class Committers:
             except BaseException as error:
                 self._failed(sink, journal.INIT_FAILURE, "be loaded", error)
         if run.state != journal.TERMINATING:
-            self._set_up([s for s, committer in self._open.items() if _needs_setup(committer)])
+            self._set_up([s for s, c in self._open.items() if _overrides(c, "setup")])
 
     def _set_up(self, sinks: list[Sink]) -> None:
         if sinks:
@@ -67,19 +73,40 @@ class Committers:
     def commit(self, sink: Sink) -> None:
         if sink not in self._open:
             self._loop.post(self._committed, journal.CommitFinished(sink=sink.index))
-            return
-        outputs = [
-            TaskOutput(vertex.name, task.index, winner.number, winner.sink_payloads[position])
-            for vertex in sink.vertices
-            for position in [vertex.sinks.index(sink)]
-            for task in vertex.tasks
-            if (winner := task.winner)
-        ]
-        self._loop.run_aside(
-            partial(self._call_commit, sink, outputs),
-            self._committed,
-            partial(self._failed, sink, journal.COMMIT_FAILURE, "commit"),
-        )
+        elif later := self._next_to_prepare(sink):
+            self._prepared.add(later)
+            self._loop.run_aside(
+                partial(self._call_prepare, later, _outputs(later)),
+                lambda _: self._commit_unless_failed(sink),
+                partial(self._commit_failed, later),
+            )
+        else:
+            self._loop.run_aside(
+                partial(self._call_commit, sink, _outputs(sink)),
+                self._committed,
+                partial(self._commit_failed, sink),
+            )
+
+    def _next_to_prepare(self, committing: Sink) -> Sink | None:
+        """What would fail the commit of a later sink must show before this one is published."""
+        if self._run.state != journal.COMMITTING:
+            return None
+        later = (s for s in self._run.sinks if s is not committing and s not in self._prepared)
+        return next((s for s in later if _overrides(self._open.get(s), "prepare")), None)
+
+    def _call_prepare(self, sink: Sink, outputs: list[TaskOutput]) -> None:
+        with self._lock:
+            self._open[sink].prepare(self._context(sink), outputs)
+
+    def _commit_unless_failed(self, sink: Sink) -> None:
+        if self._run.state == journal.COMMITTING:
+            self.commit(sink)
+
+    def _commit_failed(self, sink: Sink, error: BaseException) -> None:
+        why = _describe(sink, "commit", error)
+        if done := [repr(s.plan.name) for s in self._run.sinks if s.commit is Commit.FINISHED]:
+            why += f" These sinks were committed before it, and stand: {', '.join(done)}."
+        self._run.fail(journal.COMMIT_FAILURE, why)
 
     def _call_commit(self, sink: Sink, outputs: list[TaskOutput]) -> journal.CommitFinished:
         finished = journal.CommitFinished(sink=sink.index)
@@ -89,8 +116,7 @@ class Committers:
             if result is not None:
                 if not isinstance(result, bytes):
                     raise TypeError(f"commit returns bytes or None, not {type(result).__name__}.")
-                folder = blobs.dag_folder(self._host.staging_dir, self._run.number)
-                finished.result.CopyFrom(blobs.store(result, folder))
+                finished.result.CopyFrom(self._results.pack(result))
         return finished
 
     def _committed(self, finished: journal.CommitFinished) -> None:
@@ -123,8 +149,19 @@ class Committers:
         )
 
 
-def _needs_setup(committer: OutputCommitter) -> bool:
-    return type(committer).setup is not OutputCommitter.setup
+def _overrides(committer: OutputCommitter | None, hook: str) -> bool:
+    default = getattr(OutputCommitter, hook)
+    return getattr(type(committer), hook, default) is not default
+
+
+def _outputs(sink: Sink) -> list[TaskOutput]:
+    return [
+        TaskOutput(vertex.name, task.index, winner.number, winner.sink_payloads[position])
+        for vertex in sink.vertices
+        for position in [vertex.sinks.index(sink)]
+        for task in vertex.tasks
+        if (winner := task.winner)
+    ]
 
 
 def _describe(sink: Sink, verb: str, error: BaseException) -> str:

@@ -22,6 +22,7 @@ from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc.plan_pb2 import SourcePlan
 
 _NAMED_SPLITS = 3
+_INLINE_BYTES_PER_VERTEX = 16 * 2**20
 
 
 class _Waiter(NamedTuple):
@@ -87,21 +88,24 @@ class Initializers:
 
     def divide(self, vertex: Vertex, tasks: int) -> list[journal.SourceSplits]:
         divided = []
+        packer = blobs.Packer(
+            _INLINE_BYTES_PER_VERTEX, partial(blobs.stage, folder=self._blob_folder)
+        )
         for source in vertex.plan.sources:
             splits = self._splits.pop((vertex, source.name), [])
             if splits and not tasks:
                 raise ValueError(f"Source {source.name!r} has data, but no task would read it.")
             groups = grouping.divide(splits, tasks)
-            divided.append(journal.SourceSplits(tasks=[self._encode(group) for group in groups]))
+            divided.append(journal.SourceSplits(tasks=[self._encode(g, packer) for g in groups]))
         return divided
 
-    def _encode(self, group: list[Split]) -> journal.TaskSplits:
+    def _encode(self, group: list[Split], packer: blobs.Packer) -> journal.TaskSplits:
         names = [str(split.payload)[:300] for split in group[:_NAMED_SPLITS]]
         if len(group) > _NAMED_SPLITS:
             names.append(f"and {len(group) - _NAMED_SPLITS} more")
         pickled = cloudpickle.dumps([split.payload for split in group])
         return journal.TaskSplits(
-            splits=blobs.store(pickled, self._blob_folder),
+            splits=packer.pack(pickled),
             description=", ".join(names).encode(errors="backslashreplace").decode(),
             hosts=grouping.nearest_hosts(group),
             size_bytes=sum(split.size_bytes for split in group),

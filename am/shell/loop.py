@@ -7,7 +7,10 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from am.shell.blocking import wait_unless_blocked
 
 if TYPE_CHECKING:
     from am.shell.master import Master
@@ -43,7 +46,25 @@ class ThreadLoop:
         threading.Thread(target=run, name="minicluster-plugin", daemon=True).start()
 
     def run(self, master: Master) -> None:
-        """Take turns until the master has finished."""
+        """Returns when the master has finished, or a plugin has blocked it for good."""
+        finished: Future[None] = Future()
+
+        def take_turns() -> None:
+            try:
+                self._take_turns(master)
+                finished.set_result(None)
+            except BaseException as error:
+                finished.set_exception(error)
+
+        thread = threading.Thread(target=take_turns, name="minicluster-turns", daemon=True)
+        thread.start()
+        if why := wait_unless_blocked(thread, master.application.conf):
+            master.give_up(why)
+            master.session.end_stream()
+        else:
+            finished.result()
+
+    def _take_turns(self, master: Master) -> None:
         master.turn(self.now(), [])
         while master.outcome is None:
             wakeup = master.next_wakeup

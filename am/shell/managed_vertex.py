@@ -6,13 +6,12 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import cloudpickle
-
 from am.core.dag import DagRun
 from am.core.model import Vertex
 from am.shell.plugins import load_plugin
 from minicluster.api.config import master
 from minicluster.api.errors import InvalidDAG
+from minicluster.api.events import encode_event
 from minicluster.api.loading import load
 from minicluster.api.managers import MAX_TASKS, EdgeManager, VertexManager
 
@@ -73,7 +72,7 @@ class ManagedVertex:
         self.scheduled += map(self._checked, tasks)
 
     def send_event(self, task: int, event: Any) -> None:
-        self.outgoing_events.append((self._checked(task), cloudpickle.dumps(event)))
+        self.outgoing_events.append((self._checked(task), encode_event(event)))
 
     def _checked(self, task: int) -> int:
         if not 0 <= task < self.parallelism:

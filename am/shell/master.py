@@ -102,6 +102,10 @@ class Master:
         """End at once, as a killed process would."""
         self.outcome = yarn.Finish(state=yarn.ApplicationReport.KILLED, diagnostics=why)
 
+    def give_up(self, why: str) -> None:
+        """The journal may be what failed, so the resource manager takes the message."""
+        self.outcome = yarn.Finish(state=yarn.ApplicationReport.FAILED, diagnostics=why)
+
     def turn(
         self, now: float, actions: Iterable[tuple[Callable[..., None], tuple[Any, ...]]]
     ) -> None:
@@ -116,9 +120,7 @@ class Master:
             if self.session.ending is not None:
                 self._finish(self.session.ending)
         except Exception as error:
-            # The journal may be what failed, so the resource manager takes the message.
-            why = f"{explain(error)}\n\nThe application master could not go on."
-            self.outcome = yarn.Finish(state=yarn.ApplicationReport.FAILED, diagnostics=why)
+            self.give_up(f"{explain(error)}\n\nThe application master could not go on.")
         if self.outcome is not None:
             self.session.end_stream()
 
@@ -129,6 +131,8 @@ class Master:
             if planner:
                 self._write_journal()  # Should a plugin crash us, what it heard of stands.
                 planner.advance()
+                if self.outcome is not None:
+                    return  # A plugin that blocked has returned, and the journal may be closed.
             if self._injector:
                 self._injector.advance()
             self.application.settle()

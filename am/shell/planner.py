@@ -6,6 +6,7 @@ import operator
 import pickle
 from collections import defaultdict
 from collections.abc import Callable
+from typing import TypeVar
 
 from am.core.dag import DagRun
 from am.core.model import Attempt, Edge, Vertex
@@ -25,6 +26,10 @@ from minicluster.api.managers import (
 from minicluster.api.ports import Read
 from minicluster.api.tracebacks import explain
 from minicluster.rpc import journal_pb2 as journal
+
+# A decision is one record, which must fit in a message to the client.
+MAX_DECISION_BYTES = 48 * 2**20
+_Decision = TypeVar("_Decision", journal.EdgeRouted, journal.VertexConfigured)
 
 
 class Planner:
@@ -131,11 +136,10 @@ class Planner:
             if edge.totals.partitions is None:
                 self._partition(edge)
             manager = self._edge_manager(edge, managed.edge_managers.get(edge.source.name))
-            self.run.route_edge(_route(edge, manager, tasks))
+            self.run.route_edge(_bounded(_route(edge, manager, tasks), "routes"))
         sources = self._initializers.divide(vertex, tasks)
-        self.run.configure_vertex(
-            journal.VertexConfigured(vertex=vertex.index, parallelism=tasks, sources=sources)
-        )
+        decision = journal.VertexConfigured(vertex=vertex.index, parallelism=tasks, sources=sources)
+        self.run.configure_vertex(_bounded(decision, "splits"))
 
     def _partition(self, edge: Edge) -> None:
         basis = self._managed[edge.destination.index].partition_basis
@@ -159,6 +163,15 @@ class Planner:
         manager.initialize(EdgeManagerContext(edge.source.name, to.vertex, to.conf, to.edges))
         self._edge_managers[edge] = manager
         return manager
+
+
+def _bounded(decision: _Decision, what: str) -> _Decision:
+    if (size := decision.ByteSize()) > MAX_DECISION_BYTES:
+        raise InvalidDAG(
+            f"The list of the tasks' {what} takes {size >> 20} MiB, and the limit is "
+            f"{MAX_DECISION_BYTES >> 20} MiB. Use fewer tasks, or fewer {what} for each."
+        )
+    return decision
 
 
 def _name(edge: Edge) -> str:

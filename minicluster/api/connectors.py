@@ -69,6 +69,9 @@ class OutputCommitter:
     def setup(self, ctx: CommitContext) -> None:
         """Runs before any task that writes to the sink, and again in a recovered master."""
 
+    def prepare(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> None:
+        """Raise now if `commit` would. Runs, perhaps again, before another sink is committed."""
+
     def commit(self, ctx: CommitContext, outputs: Sequence[TaskOutput]) -> bytes | None:
         """Publish `outputs`, which are in vertex and task order.
 

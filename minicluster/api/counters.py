@@ -13,6 +13,25 @@ DAG_COUNTER = "DAGCounter"
 LOCALITY_BYTES = ("DATA_LOCAL_BYTES", "RACK_LOCAL_BYTES", "OTHER_LOCAL_BYTES")
 # A counter travels under one flat key: its group, this, and its name.
 SEPARATOR = "\t"
+MAX_NAME_LENGTH = 1000
+
+
+def check_name(key: str) -> str:
+    """Why no counter can have this group and name, or an empty string."""
+    if len(key) > MAX_NAME_LENGTH + len(SEPARATOR):
+        return (
+            f"The group and name of counter {key[:50]!r}... are longer than the limit of "
+            f"{MAX_NAME_LENGTH:,} characters. Write such text to a sink instead."
+        )
+    try:
+        key.encode()
+    except UnicodeEncodeError:
+        return f"Counter {key!r} has undecodable bytes in its name. Name it by its ascii() instead."
+    return ""
+
+
+def fits(value: int) -> bool:
+    return -(2**63) <= value < 2**63
 
 
 def check_limits(keys: Collection[str], conf: Config) -> str:

@@ -23,6 +23,9 @@ from minicluster.fs import filesystem, is_url
 if TYPE_CHECKING:
     from minicluster.api.processor import ProcessorLike
 
+MAX_VERTICES = 10_000
+MAX_EDGES = 50_000
+MAX_NAME_LENGTH = 1000
 _MAX_RESOURCE = 2**31 - 1
 _Connector = TypeVar("_Connector", Source, Sink)
 
@@ -109,6 +112,7 @@ class DAG:
         for each task, the node or nodes where it should run.
         """
         self._check_new_name(name, "A vertex")
+        self._check_size(len(self.vertices) + 1, MAX_VERTICES, "vertices")
         who = f"Vertex {name!r}"
         _check_processor(processor, who)
         if not isinstance(manager, VertexManager | Deferred | None):
@@ -153,6 +157,7 @@ class DAG:
         who = f"The edge from {start.name!r} to {end.name!r}"
         if not isinstance(kind, EdgeKind | None):
             raise InvalidDAG(f"{who} needs a kind such as ScatterGather(), not {kind!r}.")
+        self._check_size(len(self._joined) + len(start.members), MAX_EDGES, "edges")
         for member in start.members:
             if (member, end) in self._joined:
                 raise InvalidDAG(
@@ -184,6 +189,13 @@ class DAG:
         """Raise InvalidDAG if the DAG as a whole breaks a rule. Submitting does this too."""
         lay_out(self)
 
+    def _check_size(self, count: int, limit: int, what: str) -> None:
+        if count > limit:
+            raise InvalidDAG(
+                f"DAG {self.name!r} would have more than the limit of {limit:,} {what}. Use the "
+                "tasks of one vertex for like work, and one DAG for each round of a loop."
+            )
+
     def _check_new_name(self, name: str, what: str) -> None:
         if _name(name, what) in self.vertices or name in self.groups:
             raise InvalidDAG(f"DAG {self.name!r} already has a vertex or group named {name!r}.")
@@ -207,7 +219,17 @@ class DAG:
 def _name(name: object, what: str) -> str:
     if not isinstance(name, str) or not name.strip():
         raise InvalidDAG(f"{what} needs a name that is text and not blank, not {name!r}.")
+    if len(name) > MAX_NAME_LENGTH or not _is_text(name):
+        raise InvalidDAG(
+            f"{what} needs a name of at most {MAX_NAME_LENGTH:,} characters, with no undecodable "
+            f"bytes, not {name!r:.80}."
+        )
     return name
+
+
+def _is_text(string: str) -> bool:
+    """File names and arguments that are not UTF-8 bring surrogates, which no message can hold."""
+    return string.encode(errors="replace").decode() == string
 
 
 def _count(given: Any, who: str, what: str, low: int, high: int) -> int | None:
@@ -252,6 +274,8 @@ def _environment(env: Mapping[str, object], who: str) -> dict[str, str]:
     for name, value in texts.items():
         if not isinstance(name, str) or not name or "=" in name or "\0" in name + value:
             raise InvalidDAG(f"{who} has env {name!r}: {value!r}, which no process can be given.")
+        if not _is_text(name + value):
+            raise InvalidDAG(f"{who} has env {name!r}: {value!r}, which holds undecodable bytes.")
     return texts
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from types import TracebackType
+from types import FrameType
 
 from minicluster.api.errors import MiniClusterError
 
@@ -13,7 +13,7 @@ _MAX_CHARACTERS = 20_000
 
 def explain(error: BaseException) -> str:
     frames = error.__traceback__
-    while frames and _is_ours(frames):
+    while frames and is_ours(frames.tb_frame):
         frames = frames.tb_next
     # With no frame of the user's, our own words are enough. For anything else we may be at fault.
     if frames is None and not isinstance(error, MiniClusterError | OSError):
@@ -25,6 +25,6 @@ def explain(error: BaseException) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _is_ours(frames: TracebackType) -> bool:
-    module: str = frames.tb_frame.f_globals.get("__name__", "")
+def is_ours(frame: FrameType) -> bool:
+    module: str = frame.f_globals.get("__name__", "")
     return module.startswith(_OUR_PACKAGES) and not module.startswith("minicluster.examples.")

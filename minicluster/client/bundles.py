@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from minicluster.api.errors import InvalidDAG
 from minicluster.dfs import paths
-from minicluster.fs import filesystem, hdfs, is_url
+from minicluster.fs import archives, filesystem, hdfs, is_url
 from minicluster.fs.copying import copy_tree
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # File times are coarser than the clock: so soon after a change, another may leave them the same.
 _TIMESTAMP_GRAIN_NS = 20_000_000
+# What was packed stays for this many DAGs, so that jobs which take turns pack nothing again.
+_KEPT_FOR_DAGS = 4
 # In the history folder, while an application whose staging folder is a URL runs.
 WORKSHOP = "bundles"
 
@@ -74,6 +76,22 @@ class Bundles:
         self._history_dir = history_dir
         self._staging_dir = staging_dir
         self._written: dict[frozenset[File], tuple[str, str]] = {}
+        self._dag = 1
+        self._last_use: dict[str, int] = {}  # Of each zip and folder made here: a DAG's number.
+
+    def begin(self, dag: int, oldest_unfinished: int) -> None:
+        """What is packed next is for this DAG. Removes what no DAG has wanted for a while."""
+        self._dag = dag
+        needed_from = min(oldest_unfinished, dag - _KEPT_FOR_DAGS)
+        stale = {path for path, used in self._last_use.items() if used < needed_from}
+        self._written = {key: zip for key, zip in self._written.items() if zip[0] not in stale}
+        for path in stale:
+            del self._last_use[path]
+            filesystem(path).remove(path)
+
+    def _used(self, path: str) -> str:
+        self._last_use[path] = self._dag
+        return path
 
     def resource(self, files: Iterable[File], use: LocalResource.Use) -> LocalResource:
         key = frozenset(files)
@@ -83,7 +101,7 @@ class Bundles:
             written = self._write(key)
             if settled:
                 self._written[key] = written
-        return LocalResource(path=written[0], digest=written[1], use=use)
+        return LocalResource(path=self._used(written[0]), digest=written[1], use=use)
 
     def _workshop(self) -> str:
         """A local folder in which to make them."""
@@ -121,7 +139,7 @@ class Bundles:
         """A copy of a file or folder at a URL. From hdfs:///, one is made for each state."""
         if not paths.is_url(path):  # An object's time is too coarse to tell its states apart.
             folder = os.path.join(self._workshop(), f"fetched-{os.urandom(8).hex()}")
-            os.mkdir(folder)
+            os.mkdir(self._used(folder))
             copy_tree(path, copy := os.path.join(folder, os.path.basename(path)))
             return copy
         from minicluster.dfs.copying import walk as walk_dfs
@@ -130,6 +148,7 @@ class Bundles:
         top = dfs.status(path)
         version = hashlib.sha256(repr(list(walk_dfs(dfs, top))).encode()).hexdigest()
         folder = os.path.join(self._workshop(), f"fetched-{version}")
+        self._used(folder)
         if not os.path.isdir(folder):
             os.mkdir(unfinished := f"{folder}-{os.urandom(4).hex()}")
             dfs.get(path, unfinished)
@@ -139,27 +158,25 @@ class Bundles:
     def unpacked(self, archive: str) -> str:
         """A folder with the content of a zip or tar file."""
         import tarfile
-        import zipfile
 
         state = File.at("", archive)
         version = repr(state).encode() if state.settled else os.urandom(16)
         folder = os.path.join(self._workshop(), f"unpacked-{hashlib.sha256(version).hexdigest()}")
-        if os.path.isdir(folder):
+        if os.path.isdir(self._used(folder)):
             return folder
-        os.mkdir(folder)
+        # Under another name, or the next submit would take a part for the whole.
+        os.mkdir(unfinished := f"{folder}.new")
         try:
             if archive.lower().endswith(".zip"):
-                with zipfile.ZipFile(archive) as zipped:
-                    for member in zipped.infolist():
-                        path = zipped.extract(member, folder)
-                        if member.external_attr >> 16 & stat.S_IXUSR:
-                            os.chmod(path, 0o755)
+                archives.unpack(archive, unfinished)
             else:
                 with tarfile.open(archive) as tarred:
-                    _extract_files(tarred, folder)
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError, KeyError, OSError) as error:
-            shutil.rmtree(folder)
+                    _extract_files(tarred, unfinished)
+            os.rename(unfinished, folder)
+        except Exception as error:  # Each compression has errors of its own.
             raise InvalidDAG(f"Cannot unpack the shipped archive {archive}: {error}") from None
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
         return folder
 
 

@@ -8,14 +8,15 @@ import importlib.util
 import os
 import re
 import sys
-import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from minicluster.api.errors import InvalidDAG
 from minicluster.client.bundles import File, walk
 
-MAX_PACKAGE_DATA_BYTES = 64 * 2**20
+MAX_PACKAGE_DATA_BYTES = 256 * 2**20
 _OWN_PACKAGES = frozenset({"minicluster", "am", "task_runtime", "shuffle_handler"})
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -90,24 +91,23 @@ def _package_files(name: str, folder: str) -> list[File]:
             return not os.path.exists(os.path.join(entry.path, "pyvenv.cfg"))
         return regular or entry.name.endswith(_CODE_SUFFIXES)
 
-    files = []
-    data_bytes = 0
-    left_out = []
-    for file in sorted(walk(name, folder, wanted), key=lambda file: file.size):
-        is_code = file.name.endswith(_CODE_SUFFIXES)
-        data_bytes += 0 if is_code else file.size
-        if is_code or data_bytes <= MAX_PACKAGE_DATA_BYTES:
-            files.append(file)
-        else:
-            left_out.append(file.name)
-    if left_out:
-        warnings.warn(
-            f"Package {name!r} holds over {MAX_PACKAGE_DATA_BYTES >> 20} MiB of data, so tasks get "
-            f"it without {len(left_out)} of its files, such as {left_out[-1]}. If they need those, "
-            "use dag.ship().",
-            stacklevel=2,
-        )
-    return files
+    return list(walk(name, folder, wanted))
+
+
+def check_package_data(files: Iterable[File], shipped: Iterable[str]) -> None:
+    """Every container gets a copy, so much data goes along only in a package that is shipped."""
+    data: defaultdict[str, list[File]] = defaultdict(list)
+    for file in files:
+        if not file.name.endswith(_CODE_SUFFIXES):
+            data[file.name.partition("/")[0]].append(file)
+    for package in sorted(data.keys() - set(shipped)):
+        if (size := sum(file.size for file in data[package])) > MAX_PACKAGE_DATA_BYTES:
+            raise InvalidDAG(
+                f"The job imports package {package!r}, which holds {size >> 20} MiB of data, such "
+                f"as {max(data[package], key=lambda file: file.size).path}. The limit is "
+                f"{MAX_PACKAGE_DATA_BYTES >> 20} MiB. Move the data out of the package, or give "
+                f"every task all of it with dag.ship({package})."
+            )
 
 
 @functools.lru_cache(maxsize=8192)

@@ -65,7 +65,7 @@ class _Compiler:
         self._index = {vertex: index for index, vertex in enumerate(self._layout.parallelism)}
         self._pickler = JobPickler()
         self._plan = DagPlan(name=dag.name, conf_json=dag.conf.to_json())
-        self._inline_bytes = 0
+        self._blobs = blobs.Packer(MAX_INLINE_BYTES, self._stage)
         self._preload: dict[Vertex, set[str]] = {vertex: set() for vertex in self._index}
         self._sources: dict[str, Source] = {}
         self._sinks: dict[str, BoundSink] = {}
@@ -169,8 +169,4 @@ class _Compiler:
     def _blob(self, plugin: object, what: str) -> Blob | None:
         if plugin is None:
             return None
-        data = self._pickler.dumps(plugin, what)
-        if len(data) > min(blobs.INLINE_LIMIT_BYTES, MAX_INLINE_BYTES - self._inline_bytes):
-            return Blob(path=self._stage(data))
-        self._inline_bytes += len(data)
-        return Blob(inline=data)
+        return self._blobs.pack(self._pickler.dumps(plugin, what))

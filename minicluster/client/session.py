@@ -56,8 +56,9 @@ class Session:
 
     def staging(self) -> Staging:
         """For the DAG that is submitted next."""
-        folder = dag_folder(self.application.staging_dir, self._last_number + 1)
-        return Staging(folder, self._bundles)
+        return Staging(
+            dag_folder(self.application.staging_dir, self._last_number + 1), self._bundles
+        )
 
     def withdraw(self) -> bool:
         """The DAG that was being staged will not come. True if the application had ended."""
@@ -80,7 +81,10 @@ class Session:
             self._runs[run.number] = run
             if self._link:
                 self._send_run(self._link, run)
-            return True
+            oldest_unfinished = next(iter(self._runs))
+        with contextlib.suppress(OSError):  # What stays is removed with the application.
+            self._bundles.begin(run.number + 1, oldest_unfinished)
+        return True
 
     def kill(self, run: Run) -> None:
         """Returns once the DAG has ended."""

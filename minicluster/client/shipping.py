@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from minicluster.api.errors import InputNotFound, InvalidDAG
 from minicluster.client.bundles import Bundles, File, walk
-from minicluster.client.code import local_files
+from minicluster.client.code import check_package_data, local_files
 from minicluster.fs import filesystem, is_url
 from minicluster.rpc.resource_manager_pb2 import LocalResource
 
@@ -28,7 +28,7 @@ def check_shipped(paths: Iterable[str]) -> None:
 
 
 def resources(
-    shipped: Iterable[str], imports: Iterable[str], bundles: Callable[[], Bundles]
+    shipped: Collection[str], imports: Iterable[str], bundles: Callable[[], Bundles]
 ) -> list[LocalResource]:
     """One zip of all that can be imported, and one for each shipped path."""
     modules: list[File] = []
@@ -47,8 +47,10 @@ def resources(
             files = [File.at(name, path)]
         modules += _importable(files)
         found.append(bundles().resource(files, LocalResource.WORK_DIR))
+    imported = local_files(imports)
+    check_package_data(imported, map(os.path.basename, shipped))
     # The module that the client itself imports wins over a shipped one of the same name.
-    by_name = {file.name: file for file in (*modules, *local_files(imports))}
+    by_name = {file.name: file for file in (*modules, *imported)}
     if by_name:
         found.append(bundles().resource(by_name.values(), LocalResource.PYTHON_PATH))
     return found

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from minicluster.fs import filesystem
 from minicluster.rpc.plan_pb2 import Blob
 
 INLINE_LIMIT_BYTES = 64 * 1024
+# Up to here, a path would be no shorter.
+_ALWAYS_INLINE_BYTES = 128
 
 
 def dag_folder(staging_dir: str, dag: int) -> str:
@@ -24,8 +27,18 @@ def stage(data: bytes, folder: str) -> str:
     return path
 
 
-def store(data: bytes, folder: str) -> Blob:
-    return Blob(inline=data) if len(data) <= INLINE_LIMIT_BYTES else Blob(path=stage(data, folder))
+class Packer:
+    """Makes the blobs of one message. Small ones go inline, until they fill `room_bytes`."""
+
+    def __init__(self, room_bytes: int, stage: Callable[[bytes], str]) -> None:
+        self._room_bytes = room_bytes
+        self._stage = stage
+
+    def pack(self, data: bytes) -> Blob:
+        if len(data) > max(_ALWAYS_INLINE_BYTES, min(INLINE_LIMIT_BYTES, self._room_bytes)):
+            return Blob(path=self._stage(data))
+        self._room_bytes -= len(data)
+        return Blob(inline=data)
 
 
 def fetch(blob: Blob) -> bytes:

@@ -15,10 +15,12 @@ import struct
 import time
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from minicluster.api.config import Config, cluster
 from minicluster.launch import container, processes, system
+from minicluster.launch.layout import tree_bytes
 
 HEADER = struct.Struct("!Q")
 _MAX_ORDER_BYTES = 2**17
@@ -43,6 +45,7 @@ class Exited(NamedTuple):
     code: int
     excess_use_bytes: int  # What it used, if it was killed for that.
     was_silent: bool  # It was killed for staying stopped.
+    exceeded_log_bytes: int  # The limit, if it was killed for printing more.
 
 
 def frame(message: container.Launch | Kill | Started | NotStarted | Exited) -> bytes:
@@ -71,8 +74,10 @@ class _Container:
     id: str
     limit_bytes: int
     silence_limit_s: float
+    log_dir: Path
     silent_s: float = 0
     excess_use_bytes: int = 0
+    exceeded_log_bytes: int = 0
 
     @property
     def is_silent(self) -> bool:
@@ -84,6 +89,7 @@ class ForkServer:
         self._link = link
         self._checks_memory = conf[cluster.MEMORY_CHECK]
         self._check_interval_s = conf[cluster.MEMORY_CHECK_INTERVAL_MS] / 1000
+        self._log_limit_bytes = conf[cluster.LOG_LIMIT_BYTES]
         self._containers: dict[int, _Container] = {}
         self._families: dict[int, list[int]] = {}
         self._families_as_of: int | None = None
@@ -108,6 +114,7 @@ class ForkServer:
                 key.data()
             if time.monotonic() >= next_check:
                 self._check_silence()
+                self._check_logs()
                 if checking and self._checks_memory:
                     self._check_memory()
                 next_check = time.monotonic() + self._check_interval_s
@@ -137,13 +144,18 @@ class ForkServer:
         except OSError as error:
             return NotStarted(context.id, str(error))
         self._containers[pid] = _Container(
-            context.id, context.memory_mb * 2**20, launch.silence_limit_ms / 1000
+            context.id,
+            context.memory_mb * 2**20,
+            launch.silence_limit_ms / 1000,
+            Path(context.log_dir),
         )
         return Started(context.id, pid)
 
     def _reap(self) -> None:
         exits = [
-            Exited(ended.id, code, ended.excess_use_bytes, ended.is_silent)
+            Exited(
+                ended.id, code, ended.excess_use_bytes, ended.is_silent, ended.exceeded_log_bytes
+            )
             for pid, code in self._children.reap().items()
             if (ended := self._containers.pop(pid, None))
         ]
@@ -161,6 +173,12 @@ class ForkServer:
             stopped = system.is_stopped(pid)
             running.silent_s = running.silent_s + self._check_interval_s if stopped else 0
             if running.is_silent:
+                os.kill(pid, signal.SIGKILL)
+
+    def _check_logs(self) -> None:
+        for pid, running in self._containers.items():
+            if 0 < self._log_limit_bytes < tree_bytes(running.log_dir):
+                running.exceeded_log_bytes = self._log_limit_bytes
                 os.kill(pid, signal.SIGKILL)
 
     def _check_memory(self) -> None:

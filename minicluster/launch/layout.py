@@ -42,6 +42,10 @@ class StateDir:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         for folder in (self.runs, self.logs, self.history):
             folder.mkdir(0o700, exist_ok=True)
+            # Tokens will lie in it, and what looks like our leftovers will be deleted.
+            status = folder.stat()
+            if status.st_uid != os.geteuid() or status.st_mode & 0o077:
+                raise PermissionError(f"{folder} is not minicluster's own, or is open to others")
 
     def all_runs(self) -> list[Run]:
         return [Run(self, stamp) for stamp in _stamps(self.runs, "")]
@@ -124,7 +128,7 @@ def tree_bytes(folder: Path) -> int:
     total = 0
     for parent, _, files in os.walk(folder):
         for name in files:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):
                 total += os.lstat(os.path.join(parent, name)).st_size
     return total
 

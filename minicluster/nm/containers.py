@@ -101,6 +101,11 @@ class Container:
                 f"limit of {self._context.memory_mb} MB. Give it a larger memory_mb, or set "
                 f"{cluster.MEMORY_CHECK.name}=false on the cluster."
             )
+        elif end.exceeded_log_bytes:
+            what = (
+                f"was killed for printing over {end.exceeded_log_bytes:,} bytes to {self._log_dir}"
+                f". Print less, or raise {cluster.LOG_LIMIT_BYTES.name} on the cluster."
+            )
         elif end.was_silent:
             reason = ContainerExit.SILENT
             what = f"was killed after being stopped for {self._spec.silence_limit_ms} ms."

@@ -22,9 +22,15 @@ MEMORY_CHECK = Key(
 MEMORY_CHECK_INTERVAL_MS = Key(
     "yarn.nodemanager.container-monitor.interval-ms",
     250,
-    "How often the memory of containers is measured.",
+    "How often the memory and logs of containers are measured.",
     minimum=1,
     maximum=3_600_000,
+)
+LOG_LIMIT_BYTES = Key(
+    "yarn.nodemanager.container-log-monitor.dir-size-limit-bytes",
+    256 * 2**20,
+    "Kill a container that has printed more than this. 0: no limit.",
+    minimum=0,
 )
 NODE_EXPIRY_MS = Key(
     "yarn.nm.liveness-monitor.expiry-interval-ms",

@@ -273,6 +273,14 @@ STALL_TIMEOUT_S = Key(
     "back until an event. Without `on_event` it fails at once.",
     minimum=0,
 )
+PLUGIN_TIMEOUT_S = Key(
+    "minicluster.am.plugin.timeout.secs",
+    60.0,
+    "An application fails, with the stack, when one call to a vertex or edge manager blocks its "
+    "master for this long. 0: never.",
+    minimum=0,
+    maximum=10**6,
+)
 PARTITION_STATS = Key(
     "tez.runtime.report.partition.stats",
     "memory_optimized",
