@@ -105,8 +105,6 @@ class RayCluster:
         if apart:
             _output(f"ip link add hub type bridge; ip address add {_SUBNET}.1/24 dev hub")
             _output("ip link set hub up")
-        else:
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Or it seeks another address.
         self.address = f"{self._ip(0)}:{_PORT}"
         for number in range(nodes):
             self.add_node(wait=not number)
@@ -114,7 +112,8 @@ class RayCluster:
             self._await(node)
 
     def _ip(self, number: int) -> str:
-        return f"{_SUBNET}.{number + 1}" if self._apart else "127.0.0.1"
+        # Given 127.0.0.1, Ray would look for another address.
+        return f"{_SUBNET}.{number + 1}" if self._apart else "127.0.0.2"
 
     def add_node(
         self, env: Mapping[str, str] = {}, python: str = sys.executable, *, wait: bool = True

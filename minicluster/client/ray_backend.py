@@ -45,7 +45,7 @@ class RayBackend:
                 self._staging = _folder(conf, cluster.STAGING_DIR.name) or str(self._run.path)
                 self._staging += f"/minicluster-{os.urandom(8).hex()}"
                 places = str(self._run.state.path), self._run.stamp, self._staging
-                limits = Config({k: v for k, v in conf.items() if ".history." in k}).to_json()
+                limits = helpers.node_settings(conf)
                 janitor = helpers.start(helpers.tidy_after_client, *places, limits, keep=[lock])
             stack.callback(helpers.finish, janitor)
             self._journals = _folder(conf, locality.JOURNAL_DIR.name)

@@ -58,7 +58,7 @@ class ContainerActor:
     def _set_up(self, application_dir: str) -> tuple[Localizer, ForkServers]:
         cache = Path(application_dir, f"cache-{os.urandom(4).hex()}")
         lock = helpers.occupy(application_dir)
-        arguments = self._conf.to_json(), str(cache)
+        arguments = helpers.node_settings(self._conf), str(cache)
         link = helpers.start(helpers.make_fork_servers, *arguments, keep=[lock])
         localizer = Localizer(cache, self._conf[cluster.RESOURCE_CACHE_MB] * 2**20)
         return localizer, ForkServers(link, on_loss=lambda: os._exit(1))

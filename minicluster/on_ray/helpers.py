@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from minicluster.api.config import Config
+from minicluster.api.config import Config, Key, cluster
 from minicluster.fs import filesystem, scratch
 from minicluster.launch import cleanup, fork_server, processes
 from minicluster.launch.layout import Run, StateDir, locked, remove_tree
@@ -46,6 +46,12 @@ def start(
             check=True,
         )
     return ours
+
+
+def node_settings(conf: Config) -> str:
+    """Only these go on a helper's command line, since users' own keys may hold secrets."""
+    names = {key.name for key in vars(cluster).values() if isinstance(key, Key)}
+    return Config({name: conf[name] for name in names & conf.keys()}).to_json()
 
 
 def finish(link: socket.socket) -> None:

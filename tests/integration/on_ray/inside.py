@@ -20,13 +20,12 @@ from support.jobs import expected_sums, one_vertex, sums, wait_until
 import minicluster as mc
 from benchmarks.isolated_ray import RayCluster
 from minicluster.examples import wordcount
-from minicluster.faults import LoseOutput
 from minicluster.journal.file import read_journal
 from minicluster.launch.state import find_application
 from minicluster.rpc.journal_pb2 import Record
 
 APART = os.environ.get("RAY_NETWORK") == "apart"
-HEAD_IP, S3_PORT = "10.77.0.1" if APART else "127.0.0.1", 9000
+HEAD_IP, S3_PORT = "10.77.0.1" if APART else "127.0.0.2", 9000
 SHARED = {"tez.staging-dir": "staging"}
 
 
@@ -199,9 +198,32 @@ class TestOneSession:
             client.run(one_vertex(hog, vcores=2))
 
     def test_a_producer_takes_the_place_of_its_waiting_consumers(self, client):
-        result = client.run(sums(3, 3), faults=[LoseOutput("emit", 2)])
-        assert dict(result.collected("out")) == expected_sums(3)
-        assert len(result.attempts("emit")) == 4
+        class AtOnce(mc.VertexManager):
+            def on_start(self, ctx):
+                ctx.schedule(range(3))
+
+        class AfterConsumers(mc.VertexManager):
+            heard = 0
+
+            def on_start(self, ctx):
+                pass
+
+            def on_event(self, ctx, event):
+                self.heard += 1
+                if self.heard == 3:
+                    ctx.schedule([0])
+
+        def consume(ctx):
+            ctx.send_event("running", vertex="produce")
+            ctx.output().write_all(ctx.input())
+
+        dag = mc.DAG("preempts")
+        first = dag.vertex("produce", lambda c: c.output().write(1, 2), 1, manager=AfterConsumers())
+        last = dag.vertex("consume", consume, 3, manager=AtOnce(), sinks={"out": mc.CollectSink()})
+        dag.edge(first, last, mc.Broadcast())
+        result = client.run(dag, timeout=90)
+        assert result.collected("out") == [(1, 2)] * 3
+        assert "INTERNAL_PREEMPTION" in [attempt.cause for attempt in result.attempts("consume")]
 
 
 def test_a_job_on_s3_alone_survives_its_master(lab, tmp_path):
