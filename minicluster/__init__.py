@@ -205,7 +205,9 @@ if not TYPE_CHECKING:  # A type checker would take any name for an export.
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names.split():
-                value = getattr(__import__(module, fromlist=[name]), name)
+                from minicluster.api.loading import load
+
+                value = load(f"{module}:{name}")
                 globals()[name] = value
                 return value
         raise AttributeError(f"module 'minicluster' has no attribute {name!r}")

@@ -16,6 +16,7 @@ from minicluster.api.errors import (
     MiniClusterError,
     Refused,
 )
+from minicluster.api.loading import SIBLING_PACKAGES, check_not_hidden
 from minicluster.client.backend import Backend
 from minicluster.client.handle import DAGHandle
 from minicluster.client.plan import Staging, compile_plan, task_size
@@ -231,6 +232,8 @@ class Client:
 
     def _try_session(self, run: Run, task: Resources | None) -> bool:
         # Not before it is needed, so that a DAG that is refused starts no application.
+        for package in SIBLING_PACKAGES:
+            check_not_hidden(package)  # Or tasks would get our module in place of the user's.
         chosen: list[Session] = []
 
         def session() -> Session:
