@@ -40,7 +40,8 @@ class ParquetInput(SourceInput):
             if split and split.end:
                 with open_parquet(split.path) as file:
                     self._check_columns(file, split.path)
-                    return file.read_row_groups([], self._columns, use_threads=False).schema
+                    schema = file.schema_arrow
+                    return pa.schema(map(schema.field, self._columns)) if self._columns else schema
         return pa.schema([])
 
     def _check_columns(self, file: pq.ParquetFile, path: str) -> None:

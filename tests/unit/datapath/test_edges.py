@@ -13,7 +13,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.edges import Edge, grouped
+from support.edges import Edge, grouped, rank
 
 from minicluster.api.edges import BatchPartitioner, Broadcast, RangePartitioner, ScatterGather
 from minicluster.api.errors import FatalError
@@ -41,7 +41,7 @@ def test_subclasses_and_numpy_scalars_group_with_their_equals_and_keep_their_typ
     point = collections.namedtuple("point", "x y")
     keys = [level.LOW, 1.0, np.int32(1), np.True_, np.str_("a"), "a", point(1, 2), (1, 2.0)]
     made = edge(None, 7).produce(*[(key, key) for key in keys])
-    groups = sorted((g for p in range(7) for g in made.groups(p)), key=lambda g: repr(g[0]))
+    groups = sorted((g for p in range(7) for g in made.groups(p)), key=lambda g: rank(g[0]))
     assert repr(groups) == repr([(keys[0], keys[:4]), (keys[4], keys[4:6]), (keys[6], keys[6:])])
 
 
