@@ -16,7 +16,7 @@ from benchmarks.jobs.small import add_up
 from benchmarks.jobs.sort import copy
 
 # Text that is counted with one hash table. More repeats fewer words, but needs more memory.
-COUNT_AT_ONCE_BYTES = 128 << 20
+COUNT_AT_ONCE_BYTES = 32 << 20
 
 
 def by_rows(data: Path, out: Path) -> mc.DAG:

@@ -27,6 +27,8 @@ FORKING_ENVIRONMENT = {
     # Importing NumPy and Arrow must start no thread in a process that will fork.
     "OPENBLAS_NUM_THREADS": "1",
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
+    # Arrow's own allocator adds 50 to 100 MB to a container, all of it slow to touch at first.
+    "ARROW_DEFAULT_MEMORY_POOL": os.environ.get("ARROW_DEFAULT_MEMORY_POOL", "system"),
     # Otherwise gRPC logs, and can hang, whenever a task forks.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
 }

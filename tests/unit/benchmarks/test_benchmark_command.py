@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from benchmarks.__main__ import main
@@ -18,3 +19,13 @@ def test_a_mistyped_name_lists_the_benchmarks():
     assert result.exit_code == 2
     assert "'srot'" in result.output
     assert "sort" in result.output
+
+
+@pytest.mark.slow
+def test_a_case_of_each_wider_group_runs_and_passes_its_check():
+    names = ["mixed-keys", "pagerank", "tpch-q3", "sort-growth"]
+    options = [f"--only={','.join(names)}", "--scale=0.001", "--pairs=1", "--json"]
+    result = CliRunner().invoke(main, options)
+    assert result.exit_code == 0, result.output
+    rows = json.loads(result.stdout[result.stdout.index("{") :])["results"]
+    assert {row["benchmark"] for row in rows} == set(names)
