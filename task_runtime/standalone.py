@@ -79,8 +79,8 @@ class _GivenCode(VertexCode):
 
 
 class _ItemsInput(ListInput):
-    def _read_rows(self) -> Iterator[list[Any]]:
-        yield list(self._ctx.splits[0])
+    def _read_chunks(self) -> Iterator[tuple[list[Any], int]]:
+        yield list(self._ctx.splits[0]), 0
 
 
 class _TableInput(SourceInput):
