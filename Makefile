@@ -48,3 +48,5 @@ bench: install
 
 soak: install
 	SIMULATED_SEEDS=10000 $(BIN)/pytest -q tests/simulation
+	FAULT_RUNS=300 STALL_SECONDS=30 $(BIN)/pytest -q \
+		tests/integration/faults/test_random_faults.py tests/integration/faults/test_liveness.py

@@ -1,7 +1,9 @@
 """The reference of config keys is current, and the manual's code runs."""
 
+import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,10 +27,42 @@ def test_no_key_is_both_defined_and_listed_as_having_no_effect():
     assert not DEFINED.keys() & INERT_TEZ_KEYS
 
 
-@pytest.mark.parametrize("page", ["jobs.md", "plugins.md"])
-def test_the_code_of_a_page_runs(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def code_of(page, language):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
-    (tmp_path / "page.py").write_text("\n".join(blocks))
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    return blocks
+
+
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "MINICLUSTER_HOME": str(folder / "home")}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+# The page on testing is run with the plugin's tests, and that on scaling names a remote cluster.
+@pytest.mark.parametrize(
+    "page", ["faults", "formats", "hadoop", "history", "jobs", "locality", "plugins"]
+)
+def test_the_code_of_a_page_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(code_of(f"docs/{page}.md", "python")))
+    run([sys.executable, "page.py"], tmp_path)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/locality.md", "docs/simulate.md"])
+def test_the_first_commands_of_a_page_work(page, tmp_path):
+    shutil.copy(ROOT / "README.md", tmp_path)
+    commands = code_of(page, "sh")[0].removeprefix("pip install .\n")
+    assert run(["sh", "-ec", f"trap 'minicluster stop' EXIT\n{commands}"], tmp_path)
+
+
+def test_the_readmes_tests_pass(tmp_path):
+    (tmp_path / "test_words.py").write_text(*code_of("README.md", "python"))
+    assert "2 passed" in run([sys.executable, "-m", "pytest", "test_words.py"], tmp_path)
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
