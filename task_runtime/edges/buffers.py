@@ -173,6 +173,7 @@ class SampledBuffer(SortedBuffer):
         super().__init__(ctx, budget, 1, order, combine)
         self._sampler = Sampler(ctx.partitions, ctx.task.task_index, ctx.task.parallelism)
         self._direct = budget.run >= _LONG_RUN_BYTES and combine is None
+        self._block_bytes = max(1, budget.block // 2)  # Consumers hold a block of every run.
         self._runs = 0
         self._run_bytes = self._total_bytes = 0
 
@@ -193,7 +194,7 @@ class SampledBuffer(SortedBuffer):
 
     def note(self) -> Note:
         runs = self._runs + (self._run_bytes > 0)
-        return super().note()._replace(runs=runs, sample=self._sampler.sample())
+        return Note(block_bytes=self._block_bytes, runs=runs, sample=self._sampler.sample())
 
     def _file_partitions(self) -> int:
         return MOST_RUNS
@@ -202,7 +203,7 @@ class SampledBuffer(SortedBuffer):
         # A consumer also fetches the blocks that its bounds fall in, so they must be small beside
         # its share of the run.
         share = self._run_bytes // self._ctx.partitions
-        cuts = records.cuts(min(self._budget.block, max(share // 16, 4096)))
+        cuts = records.cuts(min(self._block_bytes, max(share // 16, 4096)))
         forms = self._order.key_forms(records)
         for (start, stop), buffers in zip(
             pairwise(cuts), blocks.encode(records, cuts), strict=True

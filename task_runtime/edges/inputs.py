@@ -132,9 +132,12 @@ class _EdgeInput(Input):
         if not wanted or (low is not None and low == high):
             return iter(())
         segments: list[Segment] = []
-        for run in range(max((note.runs for note in notes), default=0)):
+        runs = max((note.runs for note in notes), default=0)
+        for run in range(runs):
             segments += fetcher.segments(range(run, run + 1), KeyRange(low, high))
         segments.sort(key=lambda segment: segment.source)
+        # The factor counts producers, as on other edges. Memory still bounds the merge.
+        self._budget = self._budget._replace(factor=self._budget.factor * max(1, runs))
         order = Order(self._shuffle)
         return sampling.trim(self._merge(segments, order), order, low, high)
 
