@@ -8,7 +8,6 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import ray
@@ -113,12 +112,14 @@ class Nodes:
     def close(self) -> None:
         with self.changed:
             self._closed.set()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+            self.changed.notify_all()
+        # A call to Ray that overlaps the end of the connection crashes the process.
+        if self._follower.is_alive():
+            self._follower.join()
+        self._threads.shutdown(cancel_futures=True)
         self.call_each(lambda actor: actor.stop.remote())
         for id in list(self._actors):
             self._lose(id)
-        if self._follower.is_alive():
-            self._follower.join()
 
     def _look(self) -> Mapping[str, NodeFacts]:
         return {
@@ -153,8 +154,7 @@ class Nodes:
     def _admit(self, node: NodeFacts) -> None:
         here = NodeAffinitySchedulingStrategy(node.id, soft=False)
         options = {"num_cpus": 0, "scheduling_strategy": here}
-        get: Callable[[Any], Any] = partial(ray.get, timeout=ANSWER_TIMEOUT_S)
-        actor = None
+        get, actor = self._get, None
         try:
             _refuse_other_versions(node, get(self._probe.options(**options).remote()))
             actor = self._actor_class.options(**options).remote()
@@ -172,16 +172,23 @@ class Nodes:
                 raise Refused(f"{_name(node)} cannot be used: {error.cause}") from None
             if isinstance(error, Refused):
                 raise
-            log.warning("%s does not answer: %s", _name(node), error)
+            if not self._closed.is_set():
+                log.warning("%s does not answer: %s", _name(node), error)
             self._tried.discard(node.id)
             return
         with self.changed:
-            if self._closed.is_set():
-                return
             self._actors[node.id] = actor
             self._publish(node.id, node)
         lose = threading.Thread(target=self._lose, args=(node.id, actor), daemon=True)
         actor.serve.remote().future().add_done_callback(lambda _: lose.start())
+
+    def _get(self, reference: Any) -> Any:
+        future = self.notifying(reference)
+        with self.changed:
+            self.changed.wait_for(lambda: future.done() or self._closed.is_set(), ANSWER_TIMEOUT_S)
+        if not future.done():
+            raise RayError(f"it was silent for {ANSWER_TIMEOUT_S} s")
+        return future.result()
 
     def _lose(self, id: str, actor: Any = None) -> None:
         with self.changed:

@@ -28,6 +28,8 @@ APART = os.environ.get("RAY_NETWORK") == "apart"
 HEAD_IP, S3_PORT = "10.77.0.1" if APART else "127.0.0.2", 9000
 SHARED = {"tez.staging-dir": "staging"}
 
+pytestmark = pytest.mark.timeout(300)
+
 
 @pytest.fixture(scope="module", autouse=True)
 def lab():
@@ -146,21 +148,24 @@ class TestOneSession:
             yield client
         assert_nothing_is_left(lab)
 
-    def test_tasks_run_where_hinted_in_actors_that_hold_resources(self, client):
+    def test_tasks_run_where_hinted_in_actors_that_hold_resources(self, client, tmp_path):
         def report(ctx):
+            wait_until((tmp_path / "go").exists, 90)
             ctx.output().write(ctx.node, ctx.container.services["shuffle"])
 
         ips = node_ips()
         hints = sorted(ips, reverse=True)
-        pairs = client.run(one_vertex(report, 3, hints=hints)).collected("out")
+        handle = client.submit(one_vertex(report, 3, hints=hints))
+        free = ray.cluster_resources()["memory"] - (3 * 1024 + 512) * 2**20
+        wait_until(lambda: ray.available_resources().get("memory") == free, 90)
+        assert "CPU" not in ray.available_resources()
+        wait_until(lambda: handle.status().vertices["only"].running == 3, 90)
+        (tmp_path / "go").touch()
+        pairs = handle.wait(90).collected("out")
         assert [node for node, _ in pairs] == hints
         for node, url in pairs:
             assert url.startswith(f"{'https' if APART else 'http'}://{ips[node]}:")
         assert len(set(ips.values())) == (3 if APART else 1)
-        held_mb = 3 * 1024 + 512
-        free = ray.cluster_resources()["memory"] - held_mb * 2**20
-        wait_until(lambda: ray.available_resources().get("memory") == free)
-        assert "CPU" not in ray.available_resources()
 
     def test_the_examples_write_what_they_do_on_a_mini_cluster(self, client, tmp_path):
         rng = random.Random(1)
@@ -197,32 +202,38 @@ class TestOneSession:
         with pytest.raises(mc.Unschedulable, match="largest Ray node offers 4096 MB and 1 CPU"):
             client.run(one_vertex(hog, vcores=2))
 
-    def test_a_producer_takes_the_place_of_its_waiting_consumers(self, client):
+    def test_a_producer_takes_the_place_of_its_waiting_consumers(self, client, tmp_path):
         class AtOnce(mc.VertexManager):
             def on_start(self, ctx):
-                ctx.schedule(range(3))
+                ctx.schedule([0, 1])
 
         class AfterConsumers(mc.VertexManager):
             heard = 0
 
             def on_start(self, ctx):
-                pass
+                ctx.schedule([0])
 
             def on_event(self, ctx, event):
                 self.heard += 1
-                if self.heard == 3:
-                    ctx.schedule([0])
+                if self.heard == 2:
+                    ctx.schedule([1])
+
+        def produce(ctx):
+            if ctx.task_index:
+                (tmp_path / "both").touch()
+            wait_until((tmp_path / "both").exists, 90)
+            ctx.output().write(1, 2)
 
         def consume(ctx):
             ctx.send_event("running", vertex="produce")
             ctx.output().write_all(ctx.input())
 
         dag = mc.DAG("preempts")
-        first = dag.vertex("produce", lambda c: c.output().write(1, 2), 1, manager=AfterConsumers())
-        last = dag.vertex("consume", consume, 3, manager=AtOnce(), sinks={"out": mc.CollectSink()})
+        first = dag.vertex("produce", produce, 2, manager=AfterConsumers())
+        last = dag.vertex("consume", consume, 2, manager=AtOnce(), sinks={"out": mc.CollectSink()})
         dag.edge(first, last, mc.Broadcast())
         result = client.run(dag, timeout=90)
-        assert result.collected("out") == [(1, 2)] * 3
+        assert result.collected("out") == [(1, 2)] * 4
         assert "INTERNAL_PREEMPTION" in [attempt.cause for attempt in result.attempts("consume")]
 
 
