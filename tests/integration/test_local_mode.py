@@ -163,5 +163,6 @@ def test_breakpoints_stop_in_the_terminal_and_no_timeout_fires(tmp_path):
     done = subprocess.run([sys.executable, script], input=commands, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert "'only'" in done.stdout
-    assert "-> ctx.output().write(secret)" in done.stdout
+    assert ")task()\n-> " in done.stdout
+    assert "(Pdb) 42\n" in done.stdout
     assert done.stdout.endswith("[(42, None)] 1\n")
