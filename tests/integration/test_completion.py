@@ -79,7 +79,7 @@ def test_kept_applications_are_offered(user, line):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes_in_a_real_shell(user, shell):
     if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"Install {shell}.")
     bare, setup = SHELLS[shell]
     assert setup in (Path(__file__).parents[2] / "docs/install.md").read_text()
     if shell == "zsh":
