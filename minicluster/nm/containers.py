@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from minicluster.api.config import cluster
+from minicluster.api.config import cluster, master
 from minicluster.api.hosting import ContainerContext
 from minicluster.launch.conditions import Conditions
 from minicluster.launch.container import Launch
@@ -96,9 +96,10 @@ class Container:
         reason, what = ContainerExit.EXITED, f"{describe_exit(end.code)}."
         if end.excess_use_bytes:
             reason = ContainerExit.OVER_MEMORY
+            setting = "memory_mb" if self._context.vcores else master.MASTER_MEMORY_MB.name
             what = (
                 f"was killed for using {-(-end.excess_use_bytes // 2**20)} MB of memory, over its "
-                f"limit of {self._context.memory_mb} MB. Give it a larger memory_mb, or set "
+                f"limit of {self._context.memory_mb} MB. Give it a larger {setting}, or set "
                 f"{cluster.MEMORY_CHECK.name}=false on the cluster."
             )
         elif end.exceeded_log_bytes:

@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 import pytest
+from support.jobs import one_vertex
 
 import minicluster as mc
 from minicluster.api.dag import MAX_EDGES, MAX_VERTICES
 from minicluster.client import code
-from support.jobs import one_vertex
 
 
 def nothing(ctx):
@@ -180,3 +180,14 @@ def test_a_package_reaches_tasks_whole_or_is_refused(client, tmp_path, monkeypat
         client.submit(dag)
     dag.ship(package)
     assert client.run(dag).collected("out") == [(3, None)]
+
+
+def test_a_master_over_its_memory_names_the_key_that_raises_it(cluster):
+    class Greedy(mc.VertexManager):
+        def on_start(self, ctx):
+            self.hoard = b"x" * 2**27
+            time.sleep(60)
+
+    client = cluster.client({"tez.am.resource.memory.mb": 100, "tez.am.max.app.attempts": 1})
+    result = failure_of(client, one_vertex(nothing, manager=Greedy()))
+    assert "a larger tez.am.resource.memory.mb" in result.diagnostics
