@@ -11,6 +11,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -183,6 +184,10 @@ def _is_whole(value: object, least: int) -> bool:
     return type(value) is int and least <= value < 2**31
 
 
+def _is_duration(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= sys.float_info.max
+
+
 def _is_pair(value: Any, least: int) -> bool:
     is_two = isinstance(value, tuple) and len(value) == 2
     return is_two and isinstance(value[0], str) and _is_whole(value[1], least)
@@ -194,7 +199,7 @@ _PARAMETERS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "a": _PLACE,
     "b": _PLACE,
     "after": ("(vertex, n), with n from 1", lambda v: v is None or _is_pair(v, 1)),
-    "seconds": ("a number from 0", lambda v: isinstance(v, int | float) and v >= 0),
+    "seconds": ("a number from 0", _is_duration),
     "vertex": ("a vertex or its name", lambda v: isinstance(v, str)),
     "task": ("a whole number from 0", lambda v: _is_whole(v, 0)),
     "attempts": ("a whole number from 1", lambda v: _is_whole(v, 1)),
@@ -212,13 +217,15 @@ def read_faults(path: str | os.PathLike[str]) -> list[Fault]:
         raise InvalidFault(f"{path}, line {error.lineno or 1}: {error.msg}. {_HOW}") from None
     except (OSError, ValueError) as error:
         raise InvalidFault(f"Cannot read the faults in {path} as UTF-8 text: {error}.") from None
+    except (RecursionError, MemoryError):  # How Python's parser refuses deep nesting.
+        raise InvalidFault(f"{path} is nested too deeply. {_HOW}") from None
     faults = []
     for statement in module.body:
         value = statement.value if isinstance(statement, ast.Expr) else statement
         for call in value.elts if isinstance(value, ast.Tuple | ast.List) else [value]:
             try:
                 faults.append(_evaluate(call))
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, RecursionError) as error:
                 raise InvalidFault(f"{path}, line {call.lineno}: {error}") from None
     if not faults:
         raise InvalidFault(f"{path} holds no fault. {_HOW}")

@@ -101,7 +101,7 @@ def _read_configuration(path: str) -> Iterator[tuple[str, str]]:
 
     try:
         root = ElementTree.parse(path).getroot()
-    except (OSError, ElementTree.ParseError) as error:
+    except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise InvalidConfig(f"Cannot read -conf {path}: {error}.") from None
     for element in root:
         name = element.findtext("name", element.get("name", "")).strip()

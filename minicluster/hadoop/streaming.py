@@ -150,6 +150,8 @@ def _shipments(options: Options, properties: Properties) -> dict[str, _Shipment]
     ]:
         for uri in filter(None, ",".join(lists).split(",")):
             given, _, name = unquote(uri).partition("#")
+            if "\0" in given + name:
+                raise mc.InvalidConfig(f"{uri} holds %00, which no file's name can. A % is %25.")
             if not (found := paths.matches(paths.qualify(given, home))):
                 raise FileNotFoundError(f"File {given} does not exist")
             for entry in found:

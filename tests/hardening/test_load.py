@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import psutil
 import pytest
+from support.jobs import expected_sums, one_vertex, sums, wait_until
 
 import minicluster as mc
 from minicluster.launch.layout import tree_bytes
-from support.jobs import expected_sums, one_vertex, sums, wait_until
 
 DAGS, APPLICATIONS, NODES, CLIENTS = (
     (2000, 500, 32, 20) if os.environ.get("SOAK") else (120, 16, 8, 6)
@@ -149,27 +149,17 @@ def test_files_shipped_to_earlier_dags_do_not_pile_up(home, tmp_path):
 
 
 _WITH_FEW_FILES = """
-import resource, sys
-resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[1]),) * 2)
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 import minicluster as mc
 from support.jobs import expected_sums, sums
-with mc.MiniCluster(nodes=int(sys.argv[2]), vcores=1) as cluster:
-    result = cluster.client().run(sums(400, 3), timeout=60)
-assert dict(result.collected("out")) == expected_sums(400)
+with mc.MiniCluster(nodes=3, vcores=1) as cluster:
+    result = cluster.client().run(sums(300, 3), timeout=60)
+assert dict(result.collected("out")) == expected_sums(300)
 assert not result.counters["DAGCounter"]["NUM_FAILED_TASKS"]
 """
 
 
-def run_with_few_files(limit, nodes):
-    return subprocess.run(
-        [sys.executable, "-c", _WITH_FEW_FILES, str(limit), str(nodes)],
-        cwd=Path(__file__).parents[1],
-        capture_output=True,
-        text=True,
-        timeout=100,
-    )
-
-
 def test_more_outputs_than_a_process_may_open():
-    ended = run_with_few_files(256, nodes=3)
-    assert ended.returncode == 0, ended.stderr
+    command = [sys.executable, "-c", _WITH_FEW_FILES]
+    subprocess.run(command, cwd=Path(__file__).parents[1], check=True, timeout=100)
