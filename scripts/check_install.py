@@ -116,9 +116,11 @@ def check_web_ui(user):
         expect("SUCCEEDED" in answer.read().decode(), "The web UI does not show the job.")
 
 
-def check_missing_ray(user):
+def check_missing_extras(user):
     refusal = user("minicluster submit --ray 127.0.0.1:1 wordcount text more", status=2)
     expect("[ray]" in refusal, f"The refusal does not name the extra: {refusal}")
+    refusal = user("minicluster submit wordcount madeup://bucket/text more", status=2)
+    expect("install fsspec" in refusal, f"The refusal does not name the package: {refusal}")
 
 
 def check_pytest_plugin(user):
@@ -142,7 +144,7 @@ def check(options, scratch):
 
     user("minicluster start")
     try:
-        for step in (check_main_job, check_web_ui, check_missing_ray):
+        for step in (check_main_job, check_web_ui, check_missing_extras):
             step(user)
     finally:
         user("minicluster stop")

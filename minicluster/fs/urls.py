@@ -48,7 +48,9 @@ def for_scheme(scheme: str) -> UrlFileSystem:
 
         return UrlFileSystem(scheme, fsspec.get_filesystem_class(scheme).__module__)
     except ImportError as error:
-        cure = "Run pip install 'minicluster[s3]'" if scheme.startswith("s3") else f"{error}"
+        cure = "Run pip install fsspec" if error.name == "fsspec" else f"{error}"
+        if scheme.startswith("s3"):
+            cure = "Run pip install 'minicluster[s3]'"
         raise InvalidDAG(f"{problem}. {cure}, here and on every node.") from None
     except ValueError:
         raise InvalidDAG(f"{problem}. Give a local path, hdfs:///, or a URL of fsspec.") from None
