@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from am.core.model import Attempt, Task
 from minicluster.api.config import master
+from minicluster.journal.words import count, gist
 from minicluster.rpc.journal_pb2 import FAILED, Cause
 
 
@@ -14,16 +15,15 @@ def name_task(task: Task) -> str:
 def task_failure(task: Task) -> str:
     failures = [attempt for attempt in task.attempts if attempt.state == FAILED]
     last = failures[-1] if failures else task.attempts[-1]
-    count = len(task.attempts)
-    summary = f"{_capitalised(name_task(task))} failed after {count} attempt{'s' * (count > 1)}"
+    summary = f"{_capitalised(name_task(task))} failed after {count(len(task.attempts), 'attempt')}"
     if not failures:
         summary += f", the most that {master.MAX_ATTEMPTS.name} allows"
     lines = [last.diagnostics.rstrip(), "", summary + ":"]
     for attempt in task.attempts[-10:]:
         place = f" on {attempt.node}" if attempt.node else ""
         line = f"  attempt {attempt.number}{place}: {Cause.Name(attempt.cause)}"
-        if _gist(attempt) != _gist(last):
-            line += f": {_gist(attempt)}"
+        if (why := gist(attempt.diagnostics)) != gist(last.diagnostics):
+            line += f": {why}"
         lines.append(line)
     return "\n".join(lines).lstrip()
 
@@ -38,10 +38,3 @@ def rerun_after_commit(lost: Attempt) -> str:
 
 def _capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
-
-
-def _gist(attempt: Attempt) -> str:
-    """The line of its diagnostics that says what went wrong: in a traceback, the exception."""
-    lines = attempt.diagnostics.splitlines()
-    plain = (line for line in lines if line[:1].strip() and not line.startswith("Traceback"))
-    return next(plain, "")[:200]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from minicluster.cli.options import conf_option, json_option, name_option
-from minicluster.cli.output import count, say, show, show_json, show_table
+from minicluster.cli.output import say, show, show_json, show_table
+from minicluster.journal.words import count
 
 if TYPE_CHECKING:
     from minicluster.launch.state import ClusterAddress

@@ -1,4 +1,4 @@
-"""history and ui."""
+"""history and ui: what an application did, as text, as a file or in a browser."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""logs."""
+"""logs: what an application's attempts printed, and why they failed."""
 
 from __future__ import annotations
 

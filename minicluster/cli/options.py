@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Options and arguments that several commands take."""
 
 from __future__ import annotations
 
@@ -32,4 +32,15 @@ conf_option = click.option(
     callback=_settings,
     shell_complete=completion.config_keys,
     help="A config setting. May be repeated.",
+)
+ship_option = click.option(
+    "--ship",
+    multiple=True,
+    metavar="PATH",
+    help="Put this in each task's folder.",
+    shell_complete=completion.files,
+)
+target_argument = click.argument("target", shell_complete=completion.targets)
+args_argument = click.argument(
+    "args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
 )

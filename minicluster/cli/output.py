@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from minicluster.journal.words import count as count
-
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from minicluster.cli.output import count, one_line, say
+from minicluster.cli.output import one_line, say
+from minicluster.journal.words import count
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

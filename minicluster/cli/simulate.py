@@ -13,6 +13,7 @@ from minicluster.api.loading import load
 from minicluster.cli import completion
 from minicluster.cli.options import conf_option, json_option
 from minicluster.cli.output import show_json, show_table
+from minicluster.journal.words import size
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -74,8 +75,8 @@ def simulate_command(
     placed = {level: counts[f"{level.upper()}_LOCAL_TASKS"] for level in ("data", "rack", "other")}
     rows = [
         ("Makespan", _duration(prediction.makespan_s)),
-        ("Network", _size(prediction.network_bytes)),
-        ("Between racks", _size(prediction.cross_rack_bytes)),
+        ("Network", size(prediction.network_bytes)),
+        ("Between racks", size(prediction.cross_rack_bytes)),
         *((f"{level.title()}-local tasks", f"{n:,}") for level, n in placed.items()),
         ("Attempts", f"{counts['TOTAL_LAUNCHED_TASKS']:,}"),
     ]
@@ -83,11 +84,7 @@ def simulate_command(
 
 
 def _duration(seconds: float) -> str:
+    """In one unit, unlike `words.duration`, so that predictions can be divided and compared."""
     if seconds < 120:
         return f"{seconds:.2f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.2f} h"
-
-
-def _size(size_bytes: float) -> str:
-    power = min(4, max(0, int(size_bytes).bit_length() - 1) // 10)
-    return f"{size_bytes / 1024**power:,.1f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -17,7 +17,15 @@ from minicluster.api.config import master
 from minicluster.api.counters import DAG_COUNTER, LOCALITY_BYTES, TASK_COUNTER
 from minicluster.cli import completion, progress
 from minicluster.cli.arguments import bind
-from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option, name_option
+from minicluster.cli.options import (
+    DEFAULT_CLUSTER,
+    args_argument,
+    conf_option,
+    json_option,
+    name_option,
+    ship_option,
+    target_argument,
+)
 from minicluster.cli.output import say, show, show_json, show_table
 from minicluster.cli.targets import drive, example_names, load_target, users_code
 from minicluster.dfs import paths
@@ -38,13 +46,7 @@ if TYPE_CHECKING:
 @click.option("--local", is_flag=True, help="Use local mode: no cluster, and breakpoints work.")
 @click.option("--ray", metavar="ADDRESS", help="Use the Ray cluster at HOST:PORT, or 'auto'.")
 @conf_option
-@click.option(
-    "--ship",
-    multiple=True,
-    metavar="PATH",
-    help="Put this in each task's folder.",
-    shell_complete=completion.files,
-)
+@ship_option
 @click.option(
     "--faults",
     "faults_file",
@@ -55,10 +57,8 @@ if TYPE_CHECKING:
 @click.option("--detach", is_flag=True, help="Print the application's id, and leave it running.")
 @click.option("--counters", is_flag=True, help="Print all counters, not only the job's own.")
 @json_option
-@click.argument("target", shell_complete=completion.targets)
-@click.argument(
-    "args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
-)
+@target_argument
+@args_argument
 def submit_command(
     name: str,
     local: bool,

@@ -15,10 +15,18 @@ import click
 from minicluster.api.errors import DAGFailed
 from minicluster.cli import FAILED, completion
 from minicluster.cli.arguments import bind
-from minicluster.cli.options import DEFAULT_CLUSTER, conf_option, json_option
-from minicluster.cli.output import count, say, show, show_json
+from minicluster.cli.options import (
+    DEFAULT_CLUSTER,
+    args_argument,
+    conf_option,
+    json_option,
+    ship_option,
+    target_argument,
+)
+from minicluster.cli.output import say, show, show_json
 from minicluster.cli.targets import load_target, users_code
 from minicluster.fs import hdfs
+from minicluster.journal.words import count
 from minicluster.launch.state import find_cluster
 from minicluster.testing.verification import RUNS, TOLERANCE, Request
 from minicluster.testing.verifying.conditions import MEANINGS, SKIPPABLE
@@ -62,18 +70,10 @@ _NAME_WIDTH = max(map(len, MEANINGS))
     shell_complete=completion.clusters,
 )
 @conf_option
-@click.option(
-    "--ship",
-    multiple=True,
-    metavar="PATH",
-    help="Put this in each task's folder.",
-    shell_complete=completion.files,
-)
+@ship_option
 @json_option
-@click.argument("target", shell_complete=completion.targets)
-@click.argument(
-    "args", nargs=-1, type=click.UNPROCESSED, metavar="[ARG]...", shell_complete=completion.files
-)
+@target_argument
+@args_argument
 def verify_command(
     name: str, target: str, args: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:

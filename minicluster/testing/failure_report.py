@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from minicluster.api.errors import DAGFailed
-from minicluster.cli.output import count, printable
+from minicluster.cli.output import printable
 from minicluster.journal.file import read_journal
 from minicluster.journal.history import Attempt, DagHistory, dag_histories
 from minicluster.journal.logs import attempt_output
+from minicluster.journal.words import count
 
 if TYPE_CHECKING:
     from minicluster.rpc.resource_manager_pb2 import ApplicationReport

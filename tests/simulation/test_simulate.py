@@ -37,6 +37,12 @@ def test_only_remote_blocks_cross_the_network():
     assert prediction["DATA_LOCAL_TASKS"] == pytest.approx(1940, abs=1)
 
 
+def test_a_prediction_is_printed_in_units_that_people_read():
+    output = CliRunner().invoke(simulate_command, "--maps 12 --remote-share 1").output
+    rows = [line.split() for line in output.splitlines()]
+    assert ["Network", "1.5", "GiB"] in rows
+
+
 def test_a_shuffle_moves_all_but_each_reducers_own_share():
     prediction = simulate("--nodes 8 --maps 80 --replication 8 --reducers 16 --shuffle-share 1")
     assert prediction["network_bytes"] == pytest.approx(10 * GIB * 7 / 8, rel=0.02)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from minicluster.api.recording import PAIR
-from minicluster.cli.output import count, printable
+from minicluster.cli.output import printable
+from minicluster.journal.words import count
 from minicluster.testing.verifying.causes import Cause
 from minicluster.testing.verifying.comparing import Mismatch
 from minicluster.testing.verifying.conditions import MEANINGS, Condition, Step, Trial
