@@ -49,9 +49,10 @@ def run(*command, status=0, **options):
 
 
 def build_wheel(pip, scratch):
-    """From a copy of the tracked files, so that nothing is left in the checkout."""
-    tracked = run("git", "ls-files", "-z", cwd=CHECKOUT).split("\0")[:-1]
-    for name in tracked:
+    """From a copy of the files that git does not ignore, so that the checkout stays clean."""
+    listing = run("git", "ls-files", "-z", "-c", "-o", "--exclude-standard", cwd=CHECKOUT)
+    sources = [name for name in listing.split("\0") if (CHECKOUT / name).is_file()]
+    for name in sources:
         (scratch / "source" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / name, scratch / "source" / name)
     run(*pip, "wheel", "--no-deps", "--wheel-dir", scratch, scratch / "source")
@@ -62,7 +63,7 @@ def build_wheel(pip, scratch):
         held = set(archive.namelist())
     metadata = {name for name in held if ".dist-info/" in name}
     expect(any(name.endswith("/LICENSE") for name in metadata), "The wheel has no licence.")
-    wanted = {name for name in tracked if name.partition("/")[0] in PACKAGES}
+    wanted = {name for name in sources if name.partition("/")[0] in PACKAGES}
     wanted |= {f"{package}/py.typed" for package in PACKAGES}
     expect(wanted <= held, f"The wheel lacks {sorted(wanted - held)}.")
     expect(held <= wanted | metadata, f"The wheel has stray {sorted(held - wanted - metadata)}.")
