@@ -113,7 +113,7 @@ def rank(key):
         return (8, tuple(map(rank, key)))
     if isinstance(key, dt.datetime):
         offset = key.utcoffset()
-        since = key.replace(tzinfo=None) - dt.datetime.min
+        since = key.replace(tzinfo=None) - dt.datetime(1970, 1, 1)  # In range for pandas too.
         return (6, since) if offset is None else (7, since - offset)
     return (3 if isinstance(key, str) else 4 if isinstance(key, bytes) else 5, key)
 
