@@ -91,6 +91,10 @@ class Session:
         for record, data in zip(records, serialised, strict=True):
             if record.dag:
                 story = self._stories[record.dag]
+                if story.finished:
+                    # News of a container or node, in the turn in which the DAG ended.
+                    # The client takes the last record for the DAG's end.
+                    continue
                 story.records.append(data)
                 kind = record.WhichOneof("event")
                 if kind == "commit_finished":
