@@ -64,6 +64,12 @@ class DagRun:
     def attempt(self, id: journal.AttemptId) -> Attempt:
         return self.vertices[id.vertex].tasks[id.task].attempts[id.number]
 
+    def holds_back(self, vertex: Vertex) -> bool:
+        """Tez's controlled order: it gets no container until its sources release every task."""
+        return self.conf[master.DAG_SCHEDULER].endswith("Controlled") and any(
+            edge.source.released < len(edge.source.tasks) for edge in vertex.in_edges
+        )
+
     def start(self, started: journal.DagStarted) -> None:
         DAG.advance(self, Event.START)
         self.log(dag_started=started)

@@ -61,6 +61,12 @@ class Vertex:
     squared_run_seconds: float = 0.0
     batchable: bool = True
 
+    @property
+    def room(self) -> int:
+        """How many more of its attempts may hold a container."""
+        limit = self.conf[master.MAX_TASK_CONCURRENCY]
+        return limit - self.placed if limit > 0 else 2**31
+
 
 @dataclass(slots=True, eq=False)
 class Task:

@@ -1,7 +1,7 @@
-"""Put waiting attempts into containers: reuse, locality, batching and preemption.
+"""Put waiting attempts into containers: their order, reuse, locality and the nodes to avoid.
 
 No wait here is for ever: an idle container widens its reach or is released, a node is avoided
-only for a while, and a producer with no room takes that of its consumers.
+only for a while, and a producer with no room takes that of its consumers (`preemption`).
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from am.core import attempts, routing
+from am.core import attempts, batching, preemption, routing
 from am.core.asks import Asks
-from am.core.commands import ReclaimAttempts, RunAttempt
+from am.core.commands import RunAttempt
 from am.core.model import Attempt, Container, ContainerState, Setup, Vertex
 from am.core.nodes import Nodes
 from am.core.outbox import Outbox
@@ -25,11 +25,6 @@ if TYPE_CHECKING:
 
 _AVOID_NODE_S = 1.0
 _SHUN_NODE_S = 30.0
-# A crash cannot be pinned on one attempt of a batch, so only large vertices are batched.
-_BATCH_MIN_TASKS = 64
-_BATCH_MIN_TIMED = 8
-_BATCH_TARGET_S = 0.02
-_BATCH_OVERDUE_S = 0.2
 
 
 class Scheduler:
@@ -46,10 +41,6 @@ class Scheduler:
         self.shunned: set[str] = set()
         self._queues: dict[int, Queue] = {}
         self._queue_of: dict[Attempt, Queue] = {}
-
-    @property
-    def has_waiting(self) -> bool:
-        return bool(self._queue_of)
 
     def enqueue(self, attempt: Attempt) -> None:
         assert self.run
@@ -164,7 +155,8 @@ class Scheduler:
         for queue in self._queues.values():
             self.asks.keep(queue, self._containers_wanted(queue) if queue in eligible else 0)
         if self.blocked and not self.pool.stopping:
-            self._preempt(eligible)
+            assert self.run
+            preemption.make_room(self.run, eligible)
 
     def _eligible(self) -> list[Queue]:
         """The queues that may be served now, best first. None is ahead of a waiting ancestor."""
@@ -173,19 +165,18 @@ class Scheduler:
         waiting = 0
         for queue in self._queues.values():
             waiting |= 1 << queue.vertex.index
-        controlled = self.run.conf[master.DAG_SCHEDULER].endswith("Controlled")
         return [
             queue
             for queue in self._queues.values()
             if not queue.vertex.ancestors & waiting
-            and _room(queue.vertex) > 0
-            and not (controlled and has_unreleased_source(queue.vertex))
+            and queue.vertex.room > 0
+            and not self.run.holds_back(queue.vertex)
         ]
 
     def _containers_wanted(self, queue: Queue) -> int:
         # At least one, so that the resource manager says when and why there is no room.
         free = max(1, self.nodes.slots(queue.vertex.size) - self.pool.held)
-        return min(len(queue.attempts), _room(queue.vertex), free)
+        return min(len(queue.attempts), queue.vertex.room, free)
 
     def _offer(self, container: Container) -> None:
         """Give an idle container work, let it wait for work, or release it."""
@@ -235,31 +226,12 @@ class Scheduler:
         del self.pool.idle[container]
         container.setup, container.prewarmed = queue.vertex.setup, False
         attempt: Attempt | None = first
-        for _ in range(self._batch_size(queue)):
+        for _ in range(batching.size(queue, self.nodes)):
             if attempt:
                 self._place(attempt, container)
                 self._start(attempt, container)
                 attempt = queue.first_for(container.node, Reach.NODE)
-        if len(container.attempts) > 1:
-            self._out.after(_BATCH_OVERDUE_S, container, partial(self._reclaim, container))
-
-    def _batch_size(self, queue: Queue) -> int:
-        vertex = queue.vertex
-        if (
-            vertex.released < _BATCH_MIN_TASKS
-            or vertex.timed_runs < _BATCH_MIN_TIMED
-            or not vertex.batchable
-            or vertex.conf[master.MAX_TASK_CONCURRENCY] > 0
-            or any(edge.source.state != journal.SUCCEEDED for edge in vertex.in_edges)
-        ):
-            return 1
-        by_time = int(_BATCH_TARGET_S * vertex.timed_runs / (vertex.run_seconds + 1e-9))
-        fair_share = len(queue.attempts) // (2 * self.nodes.slots(vertex.size) + 1)
-        return max(1, min(by_time, fair_share, vertex.conf[master.MAX_BATCH]))
-
-    def _reclaim(self, container: Container) -> None:
-        if len(container.attempts) > 1:
-            self._out.commands.append(ReclaimAttempts(container))
+        batching.reclaim_when_overdue(container, self._out)
 
     def _place(self, attempt: Attempt, container: Container) -> None:
         self.dequeue(attempt)
@@ -281,34 +253,6 @@ class Scheduler:
         attempts.start(self.run, attempt, started)
         self._out.commands.append(RunAttempt(container, attempt))
         self._out.commands.extend(routing.existing_outputs(attempt))
-
-    def _preempt(self, eligible: list[Queue]) -> None:
-        """Kill consumers, newest first, for the producers that found no room."""
-        assert self.run
-        for queue in eligible:
-            avoided = next(iter(queue.attempts)).avoided
-            victims = [
-                attempt
-                for vertex in self.run.vertices
-                if vertex.ancestors >> queue.vertex.index & 1
-                for attempt in vertex.running
-                if attempt.node not in avoided
-            ]
-            victims.sort(key=lambda attempt: attempt.started_step, reverse=True)
-            why = f"Its container was needed for vertex {queue.vertex.name!r}."
-            for victim in victims[: min(len(queue.attempts), _room(queue.vertex))]:
-                attempts.stop(self.run, victim, journal.KILLED, journal.INTERNAL_PREEMPTION, why)
-            if victims:
-                return
-
-
-def _room(vertex: Vertex) -> int:
-    limit = vertex.conf[master.MAX_TASK_CONCURRENCY]
-    return limit - vertex.placed if limit > 0 else 2**31
-
-
-def has_unreleased_source(vertex: Vertex) -> bool:
-    return any(edge.source.released < len(edge.source.tasks) for edge in vertex.in_edges)
 
 
 def _suits(container: Container, vertex: Vertex) -> bool:

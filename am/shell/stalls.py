@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from am.core.dag import DagRun
 from am.core.model import Task, Vertex
-from am.core.scheduler import has_unreleased_source
 from am.shell.initializers import Initializers
 from am.shell.managed_vertex import ManagedVertex
 from minicluster.api.config import master
@@ -53,8 +52,7 @@ class StallWatch:
             return False
         if all(vertex.state == journal.SUCCEEDED for vertex in run.vertices):
             return False
-        controlled = run.conf[master.DAG_SCHEDULER].endswith("Controlled")
-        free = [vertex for vertex in busy if not (controlled and has_unreleased_source(vertex))]
+        free = [vertex for vertex in busy if not run.holds_back(vertex)]
         return not any(_can_finish(task) for vertex in free for task in vertex.tasks)
 
     def _holder(self) -> ManagedVertex | None:

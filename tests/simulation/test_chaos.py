@@ -5,7 +5,7 @@ import os
 import pytest
 from support.chaos import Chaos
 
-from am.core import attempts, dag, pool, recovery, routing, scheduler
+from am.core import attempts, dag, pool, preemption, recovery, routing
 from minicluster.journal.history import FINAL_STATES
 
 SEEDS = int(os.environ.get("SIMULATED_SEEDS", "300"))
@@ -34,7 +34,7 @@ BUGS = {
         "Versions are mixed",
     ),
     "a producer waits behind its consumers": (
-        lambda patch: patch.setattr(scheduler.Scheduler, "_preempt", nothing),
+        lambda patch: patch.setattr(preemption, "make_room", nothing),
         "stuck",
     ),
     "idle containers are kept for ever": (
