@@ -1,42 +1,38 @@
-"""Run one attempt: open its inputs and outputs, call the processor, and say how it ended."""
+"""Run one attempt: open its inputs and outputs, call the processor, and close them.
+
+Putting its end into words is the job of `outcome`.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import pickle
-import resource
-import sys
 import threading
 import time
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from minicluster.api.config import master
-from minicluster.api.counters import TASK_COUNTER, TaskCounters, fits
+from minicluster.api.counters import TASK_COUNTER, TaskCounters
 from minicluster.api.errors import FatalError
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import (
     EdgeInputContext,
     EdgeOutputContext,
-    OutputReport,
     Read,
     SinkContext,
     SourceContext,
 )
 from minicluster.api.registry import Registry
-from minicluster.api.tracebacks import explain
 from minicluster.fs import blobs, hdfs
 from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc.umbilical_pb2 import Assignment
 from task_runtime.context import TaskContext
 from task_runtime.feed import InputFeed
+from task_runtime.outcome import Outcome
 from task_runtime.umbilical import Reports
 from task_runtime.vertex_code import VertexCode
 
-MAX_REPORT_BYTES = 16 * 2**20
 _MIB = 2**20
 
 
@@ -54,6 +50,7 @@ class Attempt:
         self._assignment = assignment
         self._reports = reports
         self.ctx = TaskContext(container, code.spec, code.conf, self.id, registry, reports)
+        self.outcome = Outcome(assignment, self.ctx)
         self.feeds = [
             InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
         ]
@@ -105,19 +102,13 @@ class Attempt:
             self._process()
             self._close_inputs()
             cause = journal.OUTPUT_WRITE_ERROR
-            ended = journal.AttemptEnded(id=self.id, state=journal.SUCCEEDED)
             while unclosed_outputs:
-                self._add_report(ended, unclosed_outputs[0].close())
+                self.outcome.add_output(unclosed_outputs[0].close())
                 del unclosed_outputs[0]
             self._suffer_faults(at_end=True)
-            self._add_counters(ended)
-            if ended.ByteSize() > MAX_REPORT_BYTES:
-                raise FatalError(
-                    f"The outputs' reports take {ended.ByteSize():,} bytes, and the limit is "
-                    f"{MAX_REPORT_BYTES:,}. Write bulk data to a file, and report its path."
-                )
+            ended = self.outcome.success()
         except BaseException as error:
-            ended = self.raised(error, cause if isinstance(error, OSError) else None)
+            ended = self.outcome.raised(error, cause if isinstance(error, OSError) else None)
             self._clean_up(unclosed_outputs)
         ended.run_seconds = time.perf_counter() - began
         ended.began_at, ended.input_wait_seconds = began_at, self._waited_seconds
@@ -128,35 +119,6 @@ class Attempt:
             from task_runtime.sabotage import Sabotage
 
             Sabotage(armed, self.ctx, self.id, self._reports).strike(at_end=at_end)
-
-    def raised(
-        self, error: BaseException, cause: journal.Cause | None = None
-    ) -> journal.AttemptEnded:
-        why = explain(error)
-        if isinstance(error, OSError) and _is_for_lack_of_room(error):
-            cause = journal.NODE_DISK_ERROR
-            folder = self.ctx.container.local_dir
-            why += f"\nNo space left: a disk is full. {self.ctx.node} keeps its data in {folder}."
-        ended = self.failure(why, cause or journal.APPLICATION_ERROR)
-        ended.fatal = isinstance(error, FatalError)
-        return ended
-
-    def failure(self, why: str, cause: journal.Cause) -> journal.AttemptEnded:
-        lines = [why]
-        if splits := ", ".join(s.description for s in self._assignment.splits if s.description):
-            lines.append(f"Input split: {splits}")
-        if log_dir := self.ctx.container.log_dir:
-            lines.append(f"Logs: {log_dir}")
-            with contextlib.suppress(OSError):
-                print(why, file=sys.stderr)
-        counters = {k: n for k, n in self.ctx.counters.copy().items() if fits(n)}
-        return journal.AttemptEnded(
-            id=self.id,
-            state=journal.FAILED,
-            cause=cause,
-            diagnostics="\n".join(lines),
-            counters=counters,
-        )
 
     def _open_ports(self, opened_outputs: list[Any]) -> None:
         ctx, code, assignment = self.ctx, self.code, self._assignment
@@ -229,47 +191,6 @@ class Attempt:
         for output in unclosed_outputs:
             with contextlib.suppress(Exception):
                 output.abort()
-
-    def _add_counters(self, ended: journal.AttemptEnded) -> None:
-        counters = self.ctx.counters
-        try:
-            ended.counters.update(counters)
-        except ValueError:
-            if beyond := [key for key, value in counters.items() if not fits(value)]:
-                raise FatalError(
-                    f"Counter {beyond[0]!r} does not fit in 64 bits. Count in a larger unit."
-                ) from None
-            raise
-
-    def _add_report(self, ended: journal.AttemptEnded, report: OutputReport | None) -> None:
-        if report is None:
-            ended.outputs.add()
-            return
-        sizes = report.partition_bytes
-        ended.outputs.add(
-            payload=report.payload,
-            size_bytes=report.size_bytes,
-            partition_bytes=sizes and round_sizes(sizes, self.ctx.conf[master.PARTITION_STATS]),
-            digest=report.digest,
-            records=report.records,
-        )
-
-
-def round_sizes(sizes: Sequence[int], precision: str) -> Sequence[int]:
-    """As Tez does: up to whole MiB, then down to 0, 1, 10, 100 or 1,000 of them."""
-    if precision != "memory_optimized":
-        return sizes if precision == "precise" else ()
-    return [_BUCKETS[bisect_left(_BUCKET_LIMITS, size)] for size in sizes]
-
-
-_BUCKETS = [mib * _MIB for mib in (0, 1, 10, 100, 1000)]
-_BUCKET_LIMITS = [bucket - _MIB for bucket in _BUCKETS[1:]]
-
-
-def _is_for_lack_of_room(error: OSError) -> bool:
-    if error.errno == errno.EFBIG:  # How FillDisk has the kernel refuse writes.
-        return resource.getrlimit(resource.RLIMIT_FSIZE)[0] == 0
-    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _check_ran(returned: object) -> None:

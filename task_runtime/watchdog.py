@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from itertools import takewhile
 
 from minicluster.api.config import master
 from minicluster.api.debugging import a_thread_is_in_the_debugger
@@ -32,7 +33,7 @@ def watching(attempt: Attempt, interval_ms: int, reports: Reports) -> Iterator[N
             excused = attempt.waits_for_input or a_thread_is_in_the_debugger()
             moved = excused or attempt.ctx.signs_of_life != seen
             seen, still_looks = attempt.ctx.signs_of_life, 0 if moved else still_looks + 1
-        reports.add(ended=[attempt.failure(_describe(worker, interval_ms), NO_PROGRESS)])
+        reports.add(ended=[attempt.outcome.failure(_describe(worker, interval_ms), NO_PROGRESS)])
 
     threading.Thread(target=watch, name="minicluster-watchdog", daemon=True).start()
     try:
@@ -42,10 +43,11 @@ def watching(attempt: Attempt, interval_ms: int, reports: Reports) -> Iterator[N
 
 
 def _describe(thread: int, interval_ms: int) -> str:
-    frames = traceback.extract_stack(sys._current_frames()[thread])
-    entered = max((i for i, frame in enumerate(frames) if frame.name == "_process"), default=-1)
+    stack = list(traceback.walk_stack(sys._current_frames()[thread]))
+    inside = takewhile(lambda at: at[0].f_code is not Attempt._process.__code__, stack)
+    frames = traceback.StackSummary.extract(inside)[::-1]
     return (
         f"The attempt made no progress for {interval_ms} ms ({master.STUCK_INTERVAL_MS.name}). "
         "Call ctx.progress() during long work, or raise the limit. It was here:\n"
-        + "".join(traceback.format_list(frames[entered + 1 :])).rstrip()
+        + "".join(traceback.format_list(frames)).rstrip()
     )

@@ -69,7 +69,7 @@ class Worker:
             attempt.deliver_event(payload)
         except Exception as error:
             # Its `run` may be waiting for this very event, and would never return.
-            self.reports.add(ended=[attempt.raised(error)])
+            self.reports.add(ended=[attempt.outcome.raised(error)])
 
     def _give_back(self) -> list[journal.AttemptId]:
         with self._changed:

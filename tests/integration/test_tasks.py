@@ -239,3 +239,12 @@ def test_a_dag_runs_on_a_nearly_full_disk_and_names_the_directory_when_it_fills(
     )
     assert "No space left on device" in said
     assert str(tmp_path / "home") in said
+
+
+def test_a_stuck_task_shows_its_stack_whatever_its_functions_are_called(client):
+    def _process(ctx):
+        threading.Event().wait(100)
+
+    conf = ONE_TRY | {"tez.task.progress.stuck.interval-ms": 1000}
+    result = client.submit(one_vertex(_process, conf=conf)).wait()
+    assert "threading.Event().wait(100)" in result.diagnostics

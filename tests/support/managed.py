@@ -12,7 +12,7 @@ from am.shell.initializers import Initializers
 from am.shell.planner import Planner
 from minicluster.api.loading import Deferred
 from minicluster.rpc import journal_pb2 as pb
-from task_runtime.attempt import round_sizes
+from task_runtime.outcome import round_sizes
 
 MIB = 2**20
 
