@@ -25,8 +25,6 @@ class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     NO_CAUSE: _ClassVar[Cause]
     APPLICATION_ERROR: _ClassVar[Cause]
-    FRAMEWORK_ERROR: _ClassVar[Cause]
-    INPUT_READ_ERROR: _ClassVar[Cause]
     OUTPUT_WRITE_ERROR: _ClassVar[Cause]
     OUTPUT_LOST: _ClassVar[Cause]
     NO_PROGRESS: _ClassVar[Cause]
@@ -47,7 +45,6 @@ class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OTHER_VERTEX_FAILURE: _ClassVar[Cause]
     ROOT_INPUT_INIT_FAILURE: _ClassVar[Cause]
     AM_USERCODE_FAILURE: _ClassVar[Cause]
-    INVALID_NUM_OF_TASKS: _ClassVar[Cause]
     COUNTER_LIMITS_EXCEEDED: _ClassVar[Cause]
     INIT_FAILURE: _ClassVar[Cause]
     COMMIT_FAILURE: _ClassVar[Cause]
@@ -77,8 +74,6 @@ KILLED: State
 ERROR: State
 NO_CAUSE: Cause
 APPLICATION_ERROR: Cause
-FRAMEWORK_ERROR: Cause
-INPUT_READ_ERROR: Cause
 OUTPUT_WRITE_ERROR: Cause
 OUTPUT_LOST: Cause
 NO_PROGRESS: Cause
@@ -99,7 +94,6 @@ OWN_TASK_FAILURE: Cause
 OTHER_VERTEX_FAILURE: Cause
 ROOT_INPUT_INIT_FAILURE: Cause
 AM_USERCODE_FAILURE: Cause
-INVALID_NUM_OF_TASKS: Cause
 COUNTER_LIMITS_EXCEEDED: Cause
 INIT_FAILURE: Cause
 COMMIT_FAILURE: Cause
