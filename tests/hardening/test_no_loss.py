@@ -6,10 +6,10 @@ import tarfile
 import zipfile
 
 import pytest
+from support.jobs import one_vertex, wait_until
 
 import minicluster as mc
 from minicluster.client.bundles import Bundles, File
-from support.jobs import one_vertex, wait_until
 
 
 def write_to_two(tmp_path, processor, second):
@@ -138,3 +138,39 @@ def test_a_folder_with_the_users_own_runs_is_not_taken_for_a_state_directory(tmp
     with pytest.raises(mc.Refused, match=r"runs is not minicluster's own.*MINICLUSTER_HOME"):
         mc.MiniCluster(nodes=1).start()
     assert experiment.exists()
+
+
+def test_sinks_in_a_store_without_rename_are_checked_first_too():
+    fsspec = pytest.importorskip("fsspec")
+
+    class MadeUp(fsspec.get_filesystem_class("memory")):
+        protocol = "madeup"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("madeup://"))
+
+    fsspec.register_implementation("madeup", MadeUp, clobber=True)
+    store = MadeUp()
+
+    def two_sinks(processor):
+        dag = mc.DAG("two")
+        sinks = {name: mc.TextSink(f"madeup://pair/{name}", overwrite=True) for name in "ab"}
+        dag.vertex("both", processor, 1, sinks=sinks)
+        return dag
+
+    def write(ctx, text="old"):
+        for name in "ab":
+            ctx.output(name).write(text, None)
+
+    def write_and_intrude(ctx):
+        write(ctx, "new")
+        fsspec.filesystem("madeup").pipe("/pair/b/thesis", b"")
+
+    store.pipe("/pair/exists", b"")
+    with mc.Client.local(network=False) as client:
+        client.run(two_sinks(write))
+        with pytest.raises(mc.DAGFailed, match="holds 'thesis'"):
+            client.run(two_sinks(write_and_intrude))
+    assert [store.cat(f"/pair/{name}/part-00000") for name in "ab"] == [b"old\n"] * 2
+    store.rm("/pair", recursive=True)
