@@ -47,7 +47,7 @@ class Decisions:
 class Slots:
     def __init__(self, container_prefix: str) -> None:
         self.asks: dict[int, yarn.Ask] = {}
-        self.slots: set[Slot] = set()
+        self.slots: list[Slot] = []  # Oldest first, so that the same news gives the same decisions.
         self.by_container: dict[str, Slot] = {}
         self._prefix = container_prefix
         self._containers = 1  # The master is the first.
@@ -155,7 +155,7 @@ class Slots:
                 slot.ask, slot.spare_since = id, None
             else:
                 decisions.create.append(Slot(wish, id))
-        self.slots.update(decisions.create)
+        self.slots += decisions.create
 
     def _kill_spare(self, now: float, after_s: float, decisions: Decisions) -> None:
         for slot in [slot for slot in self.slots if slot.ask is None and not slot.container]:
