@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import collections
 import datetime
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,6 +29,7 @@ _CONFUSED = (
     (int, datetime.date),
     (int, datetime.datetime),
 )
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 class Misfit(FatalError):
@@ -67,9 +69,44 @@ def to_array(name: str, values: Sequence[Any], wanted: pa.DataType | None = None
     # Given an integer type, some versions of Arrow cut the fraction off a float.
     whole = wanted is not None and pa.types.is_integer(wanted) and kinds <= {int, type(None)}
     try:
-        return pa.array(values, wanted if nested or whole else None)
+        array = pa.array(values, wanted if nested or whole else None)
     except _CONVERSION_ERRORS as error:
         raise Misfit(f"Column {name!r} has no Arrow type: {error}") from None
+    if nested:
+        _check_kept(name, values, wanted)
+    return array
+
+
+def _check_kept(name: str, given: Iterable[Any], kind: pa.DataType) -> None:
+    """Within a nested type, Arrow quietly drops members and fractions, and splits text."""
+    if pa.types.is_integer(kind) or pa.types.is_temporal(kind):
+        values = list(given)
+        if not set(map(type, values)) <= {int, type(None)}:
+            _cast(name, to_array(name, values), kind)
+    elif pa.types.is_map(kind):
+        maps = (v.items() if isinstance(v, dict) else v for v in given if v is not None)
+        pairs = [pair for each in maps for pair in each]
+        _check_kept(name, pairs, pa.struct([kind.key_field, kind.item_field]))
+    elif pa.types.is_struct(kind):
+        names = [field.name for field in kind]
+        rows = [
+            dict(zip(names, v, strict=False) if isinstance(v, tuple) else v)
+            for v in given
+            if v is not None
+        ]
+        _check_members(name, {key: None for row in rows for key in row}, names)
+        for field in kind:
+            _check_kept(f"{name}.{field.name}", (row.get(field.name) for row in rows), field.type)
+    elif isinstance(kind, _LISTS):
+        lists = [v for v in given if v is not None]
+        if any(isinstance(v, str) for v in lists):
+            raise Misfit(f"Column {name!r} has text where {kind} needs a list")
+        _check_kept(name, itertools.chain.from_iterable(lists), kind.value_type)
+
+
+def _check_members(name: str, given: Iterable[str], known: Sequence[str]) -> None:
+    if extra := [member for member in given if member not in known]:
+        raise Misfit(f"Column {name!r} has a member {extra[0]!r}, but its type only {known}")
 
 
 def _checked_kinds(name: str, values: Sequence[Any]) -> set[type]:
@@ -131,10 +168,29 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     columns = []
     for field in schema:
         column = batch[field.name] if field.name in names else pa.nulls(batch.num_rows, field.type)
-        try:
-            columns.append(column if column.type == field.type else column.cast(field.type))
-        except _CONVERSION_ERRORS as error:
-            raise Misfit(f"Column {field.name!r} does not fit {field.type}: {error}") from None
+        columns.append(_cast(field.name, column, field.type))
         if column.null_count and not field.nullable:
             raise FatalError(f"Column {field.name!r} has None, which the sink's schema forbids.")
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _cast(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == kind:
+        return column
+    _check_cast(name, column.type, kind)
+    try:
+        return column.cast(kind)
+    except _CONVERSION_ERRORS as error:
+        raise Misfit(f"Column {name!r} does not fit {kind}: {error}") from None
+
+
+def _check_cast(name: str, given: pa.DataType, kind: pa.DataType) -> None:
+    """Even a safe cast drops the members of a struct that `kind` lacks."""
+    if pa.types.is_struct(given) and pa.types.is_struct(kind):
+        _check_members(name, [field.name for field in given], [field.name for field in kind])
+        for field in given:
+            _check_cast(f"{name}.{field.name}", field.type, kind.field(field.name).type)
+    elif pa.types.is_map(given) and pa.types.is_map(kind):
+        _check_cast(name, given.item_type, kind.item_type)
+    elif isinstance(given, _LISTS) and isinstance(kind, _LISTS):
+        _check_cast(name, given.value_type, kind.value_type)

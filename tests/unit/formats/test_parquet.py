@@ -166,6 +166,51 @@ def test_a_row_outside_the_declared_schema_is_refused(tmp_path, staging, row):
         run.task(lambda out: out.write_row(row))
 
 
+POINT = pa.struct({"x": pa.int64()})
+PRICES = pa.map_(pa.string(), pa.int64())
+NOON = datetime.datetime(2020, 1, 1, 12)
+
+
+@pytest.mark.parametrize("as_batch", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (POINT, {"x": 1, "y": 2}),
+        (POINT, {"x": 1.5}),
+        (pa.list_(POINT), [{"X": 1}]),
+        (pa.list_(pa.int64()), [1, 1.5]),
+        (pa.list_(pa.string()), "abc"),
+        (pa.list_(pa.timestamp("ms")), [NOON.replace(microsecond=7)]),
+        (PRICES, {"tea": 1.5}),
+    ],
+)
+def test_a_nested_value_that_its_type_would_change_is_refused(
+    tmp_path, staging, kind, value, as_batch
+):
+    run = SinkRun(ParquetSink(tmp_path / "out", schema=pa.schema({"n": kind})), staging)
+    batch = pa.record_batch({"n": [value]})
+    with pytest.raises(FatalError, match="Column 'n"):
+        run.task(lambda out: out.write_batch(batch) if as_batch else out.write_row({"n": value}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (POINT, [{"x": 2**60 + 1}, {}, None]),
+        (POINT, [(1,), (2.0,)]),
+        (POINT, [[("x", 1)], None]),
+        (pa.list_(POINT), [[{"x": 1}, None], [], None]),
+        (pa.list_(pa.int8()), [np.arange(3), (1, None)]),
+        (pa.list_(pa.timestamp("ms")), [[NOON, None], []]),
+        (PRICES, [{"tea": 1}, [("jam", 2)], None]),
+    ],
+)
+def test_nested_values_that_fit_their_type_are_written(tmp_path, staging, kind, values):
+    run = SinkRun(ParquetSink(tmp_path / "out", schema=pa.schema({"n": kind})), staging)
+    run.task(lambda out: [out.write_row({"n": value}) for value in values]).commit()
+    assert only_part(tmp_path)["n"].to_pylist() == pa.array(values, kind).to_pylist()
+
+
 @pytest.mark.parametrize(
     ("given", "codec"), [(None, "UNCOMPRESSED"), ("none", "UNCOMPRESSED"), ("ZSTD", "ZSTD")]
 )
