@@ -10,12 +10,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import os
 import selectors
 import socket
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from minicluster.api.config import Config, Key, cluster
 from minicluster.api.loading import load
 from minicluster.launch import processes
 from minicluster.launch.layout import Run
@@ -23,6 +25,18 @@ from minicluster.launch.settings import CLUSTER_SERVICES, Settings
 from minicluster.launch.state import ClusterAddress
 
 log = logging.getLogger(__name__)
+
+_PORTS = {"dfs": cluster.WEBHDFS_PORT, "web": cluster.WEB_PORT}
+
+
+def listen(port: Key[int], conf: Config) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", conf[port]), backlog=socket.SOMAXCONN)
+    except OSError as error:
+        raise SystemExit(
+            f"Cannot listen on port {conf[port]}: {os.strerror(error.errno or 0)}. "
+            f"Set {port.name} to another, or to 0 for any free one."
+        ) from None
 
 
 class ClusterServiceContext(NamedTuple):
@@ -37,12 +51,9 @@ class ClusterServiceContext(NamedTuple):
 class ClusterServices:
     """Never blocks: it registers callbacks with the selector, whose owner calls them."""
 
-    def __init__(self, selector: selectors.BaseSelector) -> None:
+    def __init__(self, selector: selectors.BaseSelector, conf: Config) -> None:
         self._selector = selector
-        self._listeners = {
-            name: socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-            for name in CLUSTER_SERVICES
-        }
+        self._listeners = {name: listen(_PORTS[name], conf) for name in CLUSTER_SERVICES}
         self.urls = {
             name: "http://{}:{}".format(*listener.getsockname())
             for name, listener in self._listeners.items()

@@ -27,7 +27,7 @@ from minicluster.launch.layout import Run, write_atomically
 from minicluster.launch.nodes import Nodes
 from minicluster.launch.processes import preload
 from minicluster.launch.sabotage import Saboteur
-from minicluster.launch.services import ClusterServices
+from minicluster.launch.services import ClusterServices, listen
 from minicluster.launch.settings import AUXILIARY_SERVICES, COMMON_MODULES, Settings, usable_cpus
 from minicluster.launch.standstill import Standstill
 from minicluster.launch.state import ClusterAddress
@@ -50,8 +50,10 @@ class Supervisor:
         self._children = processes.Children()
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._children, selectors.EVENT_READ, self._reap)
-        self._rm_address = "127.0.0.1:0"
-        self._services = ClusterServices(self._selector)
+        # gRPC binds the port itself, but would not say why it cannot.
+        listen(cluster.RESOURCE_MANAGER_PORT, settings.conf).close()
+        self._rm_address = f"127.0.0.1:{settings.conf[cluster.RESOURCE_MANAGER_PORT]}"
+        self._services = ClusterServices(self._selector, settings.conf)
         self._timers = sched.scheduler()
         self._stopping = False
 

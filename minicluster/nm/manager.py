@@ -34,6 +34,10 @@ from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
 
 log = logging.getLogger(__name__)
 
+# Importing a service holds the GIL, so it lets a launch go first. One that takes longer than this
+# is waiting for the supervisor's imports, which leave a core free.
+_USUAL_LAUNCH_S = 0.01
+
 
 class NodeSpec(NamedTuple):
     id: str
@@ -190,10 +194,9 @@ class NodeManager:
             container.held.pid = pid
             started = pb.ContainerStart(container=container_id, pid=pid)
             self._outbox.put_nowait(pb.FromNode(starts=[started]))
-            # Not sooner: importing a service would hold the GIL, and so delay the launch.
-            for name in self._services.keys() & services:
-                self._services[name].want()
 
+        for name in self._services.keys() & services:
+            asyncio.get_running_loop().call_later(_USUAL_LAUNCH_S, self._services[name].want)
         container = self._containers[container_id]
         end = await container.run(self._localizer, self._fork_servers, on_start)
         del self._containers[container_id]

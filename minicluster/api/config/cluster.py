@@ -80,3 +80,16 @@ HISTORY_MB = Key(
     "The total size of the kept logs and histories. The last application's stay in any case.",
     minimum=0,
 )
+RESOURCE_MANAGER_PORT = Key(
+    "minicluster.port.resource-manager",
+    0,
+    "The resource manager's port. 0: any free one.",
+    minimum=0,
+    maximum=65535,
+)
+WEB_PORT = Key(
+    "minicluster.port.web", 0, "The web UI's port. 0: any free one.", minimum=0, maximum=65535
+)
+WEBHDFS_PORT = Key(
+    "minicluster.port.webhdfs", 0, "WebHDFS's port. 0: any free one.", minimum=0, maximum=65535
+)

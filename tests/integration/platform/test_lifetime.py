@@ -2,9 +2,11 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -122,18 +124,63 @@ def test_a_detached_cluster_frees_its_starters_pipes_and_holds_its_name(home, tm
     assert not any(address.token in file.read_text() for file in files)
 
 
-def test_rounds_of_start_and_stop_leak_nothing_in_the_owner(home):
-    cluster = MiniCluster(nodes=2)
-    before = set(os.listdir("/proc/self/fd"))
-    for _ in range(3):
+PORT_KEYS = [f"minicluster.port.{name}" for name in ("resource-manager", "web", "webhdfs")]
+
+
+def free_ports():
+    """Below those that the kernel hands out, so that nobody takes one meanwhile."""
+    for port in range(20_000 + os.getpid() % 5000, 30_000):
+        with contextlib.suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port
+
+
+def test_rounds_of_start_and_stop_on_the_same_ports_leak_nothing_in_the_owner(home):
+    ports = dict(zip(PORT_KEYS, free_ports(), strict=False))
+    cluster = MiniCluster(nodes=2, conf=ports)
+    descriptors, threads = set(os.listdir("/proc/self/fd")), set(threading.enumerate())
+    for _ in range(10):
         with cluster:
             processes = processes_of(cluster.address)
+            places = cluster.address.resource_manager, cluster.web_url, cluster.webhdfs_url
+            assert [int(place.rpartition(":")[2]) for place in places] == list(ports.values())
         assert all(map(is_gone, processes))
-    assert set(os.listdir("/proc/self/fd")) <= before
+    assert set(os.listdir("/proc/self/fd")) <= descriptors
+    assert set(threading.enumerate()) <= threads
     assert list(home.runs.iterdir()) == []
-    assert [log.read_text() for log in home.logs.iterdir()] == [""] * 3
+    assert [log.read_text() for log in home.logs.iterdir()] == [""] * 10
     with pytest.raises(ClusterUnreachable, match="not running"):
         cluster.client()
+
+
+@pytest.mark.parametrize("key", PORT_KEYS)
+def test_a_fixed_port_that_is_in_use_is_named(home, key):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(ClusterUnreachable, match=f"Cannot listen on port {port}.*{key}"):
+            MiniCluster(nodes=1, conf={key: port}).start()
+
+
+FOUR_WORKERS = """
+import os, pathlib, time
+import pytest
+from minicluster.client.resource_manager import ResourceManagerClient
+
+@pytest.mark.parametrize("n", range(4))
+def test_alone(mini_cluster, n):
+    mini_cluster.client()
+    pathlib.Path(f"up-{os.getpid()}").touch()
+    while len(list(pathlib.Path().glob("up-*"))) < 4:
+        time.sleep(0.01)
+    with ResourceManagerClient(mini_cluster.address) as manager:
+        assert len(manager.applications()) == 1
+"""
+
+
+def test_four_pytest_workers_each_see_only_their_own_application(home, tmp_path):
+    (tmp_path / "test_four.py").write_text(FOUR_WORKERS)
+    command = [sys.executable, "-m", "pytest", "-n", "4", "test_four.py"]
+    assert "4 passed" in subprocess.check_output(command, cwd=tmp_path, text=True, timeout=100)
 
 
 def test_stopping_a_cluster_closes_its_clients_first(home):
