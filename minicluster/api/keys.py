@@ -28,7 +28,12 @@ _MICROSECOND = dt.timedelta(microseconds=1)
 def encode_key(key: Any) -> bytes:
     """Raises TypeError for what cannot be a key."""
     encode = _ENCODERS.get(type(key))
-    return encode(key) if encode else encode_key(plain_key(key))
+    if encode:
+        return encode(key)
+    plain = plain_key(key)
+    if type(plain) is dt.datetime:  # A pandas Timestamp is finer than the datetime it extends.
+        return _datetime(plain, getattr(key, "nanosecond", 0))
+    return encode_key(plain)
 
 
 def invert(form: bytes) -> bytes:
@@ -42,6 +47,8 @@ def plain_key(key: Any) -> Any:
     if isinstance(key, str):
         return str.__str__(key)
     if isinstance(key, dt.datetime):
+        if key != key:
+            raise TypeError(f"{key!r} cannot be a key. Write None for a missing time.")
         return dt.datetime.combine(key.date(), key.timetz())
     if isinstance(key, dt.date):
         return dt.date(key.year, key.month, key.day)
@@ -96,6 +103,11 @@ def _integer(number: int) -> bytes:
     return _digits(number < 0, len(digits) - 1, digits)
 
 
+def _datetime(moment: dt.datetime, nanosecond: int = 0) -> bytes:
+    nanoseconds = epoch_microseconds(moment) * 1000 + nanosecond
+    return encode_instant(nanoseconds, moment.utcoffset() is not None)
+
+
 def _terminated(data: bytes) -> bytes:
     return data.replace(b"\x00", b"\x00\xff") + b"\x00\x00"
 
@@ -109,8 +121,6 @@ _ENCODERS: dict[type, Callable[[Any], bytes]] = {
     str: lambda key: _STR + _terminated(key.encode("utf-8", "surrogatepass")),
     bytes: lambda key: _BYTES + _terminated(key),
     dt.date: lambda key: _DATE + key.toordinal().to_bytes(4),
-    dt.datetime: lambda key: encode_instant(
-        epoch_microseconds(key) * 1000, key.utcoffset() is not None
-    ),
+    dt.datetime: _datetime,
     tuple: lambda key: TUPLE_START + b"".join(map(encode_key, key)) + TUPLE_END,
 }
