@@ -4,9 +4,9 @@ import dataclasses
 import random
 
 import pyarrow as pa
+from support.edges import grouped
 
 import minicluster as mc
-from support.edges import grouped
 
 
 def two_vertices(emit, maps, kind, read, reducers, conf=None):
@@ -50,7 +50,9 @@ def test_equal_keys_meet_whatever_their_type_and_api(client):
         elif ctx.task_index == 1:
             ctx.output().write_all((float(n), None) for n in range(50))
         else:
-            ctx.output().write_batch(pa.table({"k": pa.array(range(50), pa.int8()), "v": ["x"] * 50}))
+            ctx.output().write_batch(
+                pa.table({"k": pa.array(range(50), pa.int8()), "v": ["x"] * 50})
+            )
 
     result = client.run(two_vertices(emit, 3, mc.ScatterGather(), list_groups, 4))
     assert dict(result.collected("out")) == {n: [Local(n), None, "x"] for n in range(50)}

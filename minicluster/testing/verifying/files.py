@@ -13,7 +13,9 @@ from minicluster.launch.layout import home
 from minicluster.testing.job_code import Line, short_path
 from minicluster.testing.verifying.outcomes import Outcome, VertexRun
 
-_ON_EVERY_MACHINE = ("/dev", "/etc", "/proc", "/sys", "/usr", sys.prefix, sys.base_prefix)
+# Not all of /usr: container images keep applications in /usr/src.
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/share")
+_ON_EVERY_MACHINE = (*_SYSTEM, sys.prefix, sys.base_prefix)
 
 
 def unshipped_reads(
