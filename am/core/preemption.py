@@ -14,11 +14,12 @@ if TYPE_CHECKING:
 
 def make_room(run: DagRun, waiting: list[Queue]) -> None:
     """Kill consumers, newest first, for the first of the queues that has any."""
+    busy = [vertex for vertex in run.vertices if vertex.running]
     for queue in waiting:
         avoided = next(iter(queue.attempts)).avoided
         victims = [
             attempt
-            for vertex in run.vertices
+            for vertex in busy
             if vertex.ancestors >> queue.vertex.index & 1
             for attempt in vertex.running
             if attempt.node not in avoided

@@ -56,8 +56,10 @@ class Scheduler:
             else:
                 self._out.after(_AVOID_NODE_S, attempt, partial(self._stop_avoiding, attempt))
         if priority not in self._queues:
+            is_last = priority > next(reversed(self._queues), -1)
             self._queues[priority] = Queue(vertex, priority, self._out.now)
-            self._queues = dict(sorted(self._queues.items()))
+            if not is_last:
+                self._queues = dict(sorted(self._queues.items()))
         queue = self._queue_of[attempt] = self._queues[priority]
         queue.add(attempt)
 
@@ -152,8 +154,9 @@ class Scheduler:
         if not self._queues:
             return
         eligible = self._eligible()
-        for queue in self._queues.values():
-            self.asks.keep(queue, self._containers_wanted(queue) if queue in eligible else 0)
+        wanted = {queue.priority: self._containers_wanted(queue) for queue in eligible}
+        for priority, queue in self._queues.items():
+            self.asks.keep(queue, wanted.get(priority, 0))
         if self.blocked and not self.pool.stopping:
             assert self.run
             preemption.make_room(self.run, eligible)
