@@ -14,10 +14,11 @@ from pathlib import Path
 from types import ModuleType
 
 from minicluster.api.errors import InvalidDAG
+from minicluster.api.loading import SIBLING_PACKAGES
 from minicluster.client.bundles import File, walk
 
 MAX_PACKAGE_DATA_BYTES = 256 * 2**20
-_OWN_PACKAGES = frozenset({"minicluster", "am", "task_runtime", "shuffle_handler"})
+_OWN_PACKAGES = frozenset({"minicluster", *SIBLING_PACKAGES})
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # Far cheaper than parsing. A match in a comment at worst sends a module too many.
