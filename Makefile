@@ -6,7 +6,7 @@ PROTOC := .venv-proto/bin/python -m grpc_tools.protoc -Iproto
 generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) $(PROTOS) && \
 	$(PROTOC) --grpc_python_out=$(1) $(shell grep -l '^service ' $(PROTOS))
 
-.PHONY: install demo test lint check-proto proto bench soak
+.PHONY: install demo test lint check-proto proto bench soak check-install
 
 install: .venv/ready
 
@@ -50,3 +50,7 @@ soak: install
 	SIMULATED_SEEDS=10000 $(BIN)/pytest -q tests/simulation
 	FAULT_RUNS=300 STALL_SECONDS=30 $(BIN)/pytest -q \
 		tests/integration/faults/test_random_faults.py tests/integration/faults/test_liveness.py
+	VERIFY_SEEDS=20 $(BIN)/pytest -q tests/integration/testing
+
+check-install:
+	$(PYTHON) scripts/check_install.py $(ARGS)
