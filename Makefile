@@ -50,6 +50,7 @@ soak: install
 	SIMULATED_SEEDS=10000 $(BIN)/pytest -q tests/simulation
 	FAULT_RUNS=300 STALL_SECONDS=30 $(BIN)/pytest -q \
 		tests/integration/faults/test_random_faults.py tests/integration/faults/test_liveness.py
+	SOAK=1 $(BIN)/pytest -q tests/hardening
 	VERIFY_SEEDS=20 $(BIN)/pytest -q tests/integration/testing
 
 check-install:
