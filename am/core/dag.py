@@ -146,7 +146,7 @@ class DagRun:
         self._unfinished_vertices += self._move_vertex(task.vertex, Event.REOPEN)
 
     def node_lost(self, node: str) -> None:
-        if self.state != RUNNING:
+        if self.state != RUNNING or not self._unfinished_vertices:
             return
         for vertex in self.vertices:
             for task in vertex.tasks if vertex.out_edges else ():

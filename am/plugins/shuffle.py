@@ -43,7 +43,8 @@ class ShuffleVertexManager(SlowStartVertexManager):
         return sizes if len(sizes) == tasks else [0] * tasks
 
     def _decide_parallelism(self, ctx: VertexManagerContext, done: Fraction) -> bool:
-        if ctx.parallelism == 0 or not self._resizes(ctx):
+        tied_to_a_twin = any(edge.movement == "ONE_TO_ONE" for edge in ctx.edges.values())
+        if ctx.parallelism == 0 or tied_to_a_twin or not self._resizes(ctx):
             return True
         edges = self._edges.values()
         given = ctx.parallelism > 0

@@ -9,9 +9,10 @@ from am.core import attempts, dag, pool, preemption, recovery, routing
 from minicluster.journal.history import FINAL_STATES
 
 SEEDS = int(os.environ.get("SIMULATED_SEEDS", "300"))
+ONCE_FAILED = {1233, 1786, 3344, 9964}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), *ONCE_FAILED}))
 def test_invariants_hold_under_faults(seed):
     histories = Chaos(seed).run()
     assert all(history.state in FINAL_STATES for history in histories)
