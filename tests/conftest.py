@@ -1,8 +1,15 @@
 """The cluster that most tests share, and a state directory apart from the user's."""
 
+import signal
+
 import pytest
 
 import minicluster as mc
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and our children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -188,8 +188,6 @@ def test_an_owner_that_dies_in_mid_dag_leaves_no_process_and_no_partial_output(t
         [sys.executable, "-c", OWNER, tmp_path],
         env=os.environ | {"MINICLUSTER_HOME": str(home)},
         stderr=subprocess.DEVNULL,
-        # A shell that starts tests in the background has them ignore SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_until(lambda: len(list(tmp_path.glob("started-*"))) == 2)
     descendants = owner.children(recursive=True)
