@@ -26,6 +26,8 @@ _IMPORT = (
     r"""from[ \t]+([\w.]+)[ \t]+import\b|import[ \t]+((?:[\w., \t]|\\\r?\n)+)"""
     r"""|(?:import_module|__import__)\(\s*f?["'](\w+)"""
 )
+# Modules, each with its sys.path, that need not be searched for again at every submit.
+_found_installed: set[tuple[str, tuple[str, ...]]] = set()
 
 
 def is_local(module: ModuleType) -> bool:
@@ -64,10 +66,16 @@ def _places(module: ModuleType) -> list[str]:
 def _find(name: str) -> list[str]:
     if name in sys.modules:
         return _places(sys.modules[name])
-    if name in sys.stdlib_module_names or not (spec := importlib.util.find_spec(name)):
+    search = name, tuple(sys.path)
+    if name in sys.stdlib_module_names or search in _found_installed:
+        return []
+    if not (spec := importlib.util.find_spec(name)):
         return []
     file = spec.origin if spec.has_location else None
-    return list(spec.submodule_search_locations or ([file] if file else []))
+    places = list(spec.submodule_search_locations or ([file] if file else []))
+    if not any(map(_is_local_path, places)):
+        _found_installed.add(search)
+    return places
 
 
 def _module_files(name: str) -> list[File]:

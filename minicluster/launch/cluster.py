@@ -117,8 +117,7 @@ class MiniCluster:
 
     def heal(self) -> None:
         """Undo every fault: resume and restart nodes, mend links and empty disks."""
-        heal(self.address)
-        for facts in command(self.address, "nodes"):
+        for facts in heal(self.address):
             self._node(facts)
 
     def _node(self, facts: Mapping[str, Any]) -> Node:

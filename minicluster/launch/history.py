@@ -64,12 +64,21 @@ def run_of(state: StateDir, app_id: str) -> Run:
     return Run(state, app_id.split("_")[1])
 
 
-def prune(state: StateDir, conf: Config) -> None:
-    """Remove the applications that ended first, until the rest are within bounds."""
+def prune(
+    state: StateDir, conf: Config, final: dict[Path, ApplicationRecord] | None = None
+) -> None:
+    """Remove the applications that ended first, until the rest are within bounds.
+
+    `final` keeps the records of ended applications, which never change, for the next call.
+    """
+    final = {} if final is None else final
+    known = final.copy()
+    final.clear()
     ended = []
     for folder in history_dirs(state):
-        record = read_record(folder)
+        record = known.get(folder) or read_record(folder)
         if record and record.finished_at:
+            final[folder] = record
             ended.append((record.finished_at, record.size_bytes, folder))
         elif not run_of(state, folder.name).path.exists():
             ended.append((0, tree_bytes(folder), folder))

@@ -57,10 +57,13 @@ class Node:
         self.learn(command(self._cluster, f"{action}_node", node=self.id))
 
 
-def heal(cluster: ClusterAddress) -> None:
+def heal(cluster: ClusterAddress) -> list[dict[str, Any]]:
+    """Returns what the supervisor knows of each node."""
     for dead in command(cluster, "heal"):
         Node(cluster, dead).restart()
-    _wait_until_schedulable(cluster, [node["id"] for node in command(cluster, "nodes")])
+    nodes: list[dict[str, Any]] = command(cluster, "nodes")
+    _wait_until_schedulable(cluster, [node["id"] for node in nodes])
+    return nodes
 
 
 def _wait_until_schedulable(cluster: ClusterAddress, nodes: Collection[str]) -> None:

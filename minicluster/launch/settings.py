@@ -17,7 +17,18 @@ AUXILIARY_SERVICES = {
     "shuffle": "shuffle_handler.service:serve",
     "data": "minicluster.dfs.data_node:serve",
 }
-COMMON_MODULES = ("am.main", "task_runtime.container")
+COMMON_MODULES = (
+    "am.main",
+    "am.plugins.commit",
+    "am.plugins.input_ready",
+    "am.plugins.shuffle",
+    "am.plugins.splits",
+    "task_runtime.container",
+    # gRPC and sockets import these on first use, which would be in every container.
+    "encodings.idna",
+    "grpc._channel",
+    "grpc._server",
+)
 # What the supervisor offers once for the whole cluster. See `services`.
 CLUSTER_SERVICES = {"dfs": "minicluster.dfs.name_node:serve", "web": "minicluster.web.server:serve"}
 

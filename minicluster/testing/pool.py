@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import MiniClusterError
@@ -12,6 +13,7 @@ from minicluster.launch.cluster import MiniCluster
 from minicluster.launch.control import command
 
 if TYPE_CHECKING:
+    from minicluster.client.resource_manager import ResourceManagerClient
     from minicluster.rpc.resource_manager_pb2 import ApplicationReport
 
 
@@ -22,11 +24,19 @@ class _SharedCluster(MiniCluster):
         self.leased = False
         self._earlier_applications: set[str] = set()
 
-    def new_applications(self) -> list[ApplicationReport]:
+    @cached_property
+    def _manager(self) -> ResourceManagerClient:
         from minicluster.client.resource_manager import ResourceManagerClient
 
-        with ResourceManagerClient(self.address) as manager:
-            return [a for a in manager.applications() if a.id not in self._earlier_applications]
+        return ResourceManagerClient(self.address)
+
+    def stop(self) -> None:
+        if manager := vars(self).pop("_manager", None):
+            manager.close()
+        super().stop()
+
+    def new_applications(self) -> list[ApplicationReport]:
+        return [a for a in self._manager.applications() if a.id not in self._earlier_applications]
 
     def reset(self) -> None:
         """One that cannot be made like new is stopped, to be started again on its next use."""
@@ -47,14 +57,12 @@ class _SharedCluster(MiniCluster):
         self.stop()
 
     def _end_applications(self) -> None:
-        from minicluster.client.resource_manager import ResourceManagerClient
         from minicluster.rpc.resource_manager_pb2 import ApplicationReport
 
         for application in self.new_applications():
             self._earlier_applications.add(application.id)
             if application.state in (ApplicationReport.ACCEPTED, ApplicationReport.RUNNING):
-                with ResourceManagerClient(self.address) as manager:
-                    manager.kill(application.id)
+                self._manager.kill(application.id)
 
 
 class ClusterPool:

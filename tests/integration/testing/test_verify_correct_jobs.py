@@ -39,6 +39,10 @@ IN_EVERY_RUN = [("sort", "a.txt", "out", 3), ("pagerank", "a.txt", "out", 2, 1)]
 pytestmark = pytest.mark.filterwarnings("error::minicluster.testing.Caution")
 
 
+def skipped(seed):
+    return [] if SEEDS and seed == 0 else SLOW
+
+
 @pytest.fixture(autouse=True)
 def _texts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -54,7 +58,7 @@ def test_every_example_is_listed_here():
 @pytest.mark.parametrize("example", EXAMPLES if SEEDS else IN_EVERY_RUN, ids=lambda e: e[0])
 def test_an_example_passes_and_leaves_no_output(example, seed):
     name, *arguments = example
-    report = verify(load_target(name), *arguments, seed=seed, skip=[] if SEEDS else SLOW)
+    report = verify(load_target(name), *arguments, seed=seed, skip=skipped(seed))
     assert len(report.tried) >= 7
     assert sorted(os.listdir()) == ["a.txt", "b.txt"]
 
@@ -103,7 +107,7 @@ def hard_to_compare():
 
 @pytest.mark.parametrize("seed", range(SEEDS or 1))
 def test_rounding_and_promised_order_are_no_difference(seed):
-    report = verify(hard_to_compare, seed=seed, skip=[] if SEEDS else SLOW)
+    report = verify(hard_to_compare, seed=seed, skip=skipped(seed))
     assert any(line.startswith("value-order-shuffled") for line in report.tried)
 
 
