@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import time
 from dataclasses import asdict, dataclass, replace
@@ -64,27 +65,30 @@ def run_of(state: StateDir, app_id: str) -> Run:
     return Run(state, app_id.split("_")[1])
 
 
-def prune(
-    state: StateDir, conf: Config, final: dict[Path, ApplicationRecord] | None = None
-) -> None:
+def prune(state: StateDir, conf: Config, final: dict[str, tuple[float, int]] | None = None) -> None:
     """Remove the applications that ended first, until the rest are within bounds.
 
-    `final` keeps the records of ended applications, which never change, for the next call.
+    `final` keeps the end and size of ended applications, which never change, for the next call.
     """
     final = {} if final is None else final
     known = final.copy()
     final.clear()
     ended = []
-    for folder in history_dirs(state):
-        record = known.get(folder) or read_record(folder)
-        if record and record.finished_at:
-            final[folder] = record
-            ended.append((record.finished_at, record.size_bytes, folder))
-        elif not run_of(state, folder.name).path.exists():
-            ended.append((0, tree_bytes(folder), folder))
+    for name in os.listdir(state.history) if state.history.is_dir() else ():
+        if facts := known.get(name):
+            final[name] = facts
+        elif not APPLICATION_ID.fullmatch(name):
+            continue
+        elif (record := read_record(state.history / name)) and record.finished_at:
+            facts = final[name] = record.finished_at, record.size_bytes
+        elif run_of(state, name).path.exists():
+            continue
+        else:
+            facts = 0, tree_bytes(state.history / name)
+        ended.append((*facts, name))
     total_bytes = 0
-    for newer, (_, size_bytes, folder) in enumerate(sorted(ended, reverse=True)):
+    for newer, (_, size_bytes, name) in enumerate(sorted(ended, reverse=True)):
         total_bytes += size_bytes
         too_large = newer > 0 and total_bytes > conf[cluster.HISTORY_MB] * 2**20
         if too_large or newer >= conf[cluster.HISTORY_APPLICATIONS]:
-            remove_tree(folder)
+            remove_tree(state.history / name)

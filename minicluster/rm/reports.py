@@ -35,7 +35,7 @@ class Reports:
         self._settings = settings
         self._numbers = itertools.count(1)
         self._shown: dict[str, _Shown] = {}
-        self._final: dict[Path, history.ApplicationRecord] = {}
+        self._final: dict[str, tuple[float, int]] = {}
         self._ended: deque[str] = deque()
 
     def __contains__(self, app_id: str) -> bool:
