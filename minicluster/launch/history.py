@@ -73,7 +73,7 @@ def prune(state: StateDir, conf: Config, final: dict[str, tuple[float, int]] | N
     final = {} if final is None else final
     known = final.copy()
     final.clear()
-    ended = []
+    ended: list[tuple[float, int, str]] = []
     for name in os.listdir(state.history) if state.history.is_dir() else ():
         if facts := known.get(name):
             final[name] = facts
@@ -85,7 +85,7 @@ def prune(state: StateDir, conf: Config, final: dict[str, tuple[float, int]] | N
             continue
         else:
             facts = 0, tree_bytes(state.history / name)
-        ended.append((*facts, name))
+        ended.append((facts[0], facts[1], name))
     total_bytes = 0
     for newer, (_, size_bytes, name) in enumerate(sorted(ended, reverse=True)):
         total_bytes += size_bytes
