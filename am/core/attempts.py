@@ -40,9 +40,14 @@ def add_attempt(run: DagRun, task: Task) -> None:
         )
     if not attempt.avoided and task.vertex.conf[master.LOCALITY]:
         attempt.hinted = hints(task)
-    for edge in task.vertex.in_edges:
-        if edge.totals.movement == "ONE_TO_ONE" and (twin := edge.source.tasks[task.index].winner):
-            attempt.affinity = twin.node
+    twins = [
+        twin
+        for edge in task.vertex.in_edges
+        if edge.totals.movement == "ONE_TO_ONE" and (twin := edge.source.tasks[task.index].winner)
+    ]
+    if twins:
+        last = max(twins, key=lambda twin: twin.succeeded_step)
+        attempt.affinity, attempt.twin_container = last.node, last.ran_in
     task.attempts.append(attempt)
     run.scheduler.enqueue(attempt)
 
@@ -59,7 +64,7 @@ def start(run: DagRun, attempt: Attempt, started: journal.AttemptStarted) -> Non
     ATTEMPT.advance(attempt, Event.START)
     TASK.advance(attempt.task, Event.START)
     run.log(attempt_started=started)
-    attempt.node = started.node
+    attempt.node, attempt.ran_in = started.node, started.container
     attempt.started_step = run.next_step()
     attempt.started_at = run.out.now
     attempt.task.vertex.running[attempt] = None
@@ -113,6 +118,7 @@ def _succeed(run: DagRun, attempt: Attempt, ended: journal.AttemptEnded) -> None
     task, vertex = attempt.task, attempt.task.vertex
     TASK.advance(task, Event.SUCCEED)
     task.winner = attempt
+    attempt.succeeded_step = run.next_step()
     vertex.timed_runs += 1
     vertex.run_seconds += ended.run_seconds
     vertex.squared_run_seconds += ended.run_seconds**2

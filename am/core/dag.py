@@ -57,7 +57,7 @@ class DagRun:
         self.out.log(self.number, **event)
 
     def next_step(self) -> int:
-        """Orders starts and retractions, where times could tie."""
+        """Orders starts, successes and retractions, where times could tie."""
         self._step += 1
         return self._step
 

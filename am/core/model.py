@@ -90,11 +90,15 @@ class Attempt:
     cause: journal.Cause = journal.NO_CAUSE
     diagnostics: str = field(default="", repr=False)
     hinted: tuple[str, ...] = ()  # Nodes that it waits a while for.
-    affinity: str = ""  # A node that it likes, but does not wait for.
+    # Where its one-to-one input was made. It likes that node and container, but does not wait.
+    affinity: str = ""
+    twin_container: str = ""
     avoided: frozenset[str] = frozenset()
     container: Container | None = field(default=None, repr=False)
     node: str = ""
+    ran_in: str = ""  # The id of its container, which it keeps after its end.
     started_step: int = 0
+    succeeded_step: int = 0
     started_at: float = 0.0
     progress: float = 0.0
     sink_payloads: tuple[bytes, ...] = field(default=(), repr=False)

@@ -6,7 +6,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
-from am.core.model import Attempt, Vertex
+from am.core.model import Attempt, Container, Vertex
 
 # Unlike a dict, it stays fast when its first item is removed again and again.
 _Line = OrderedDict[Attempt, None]
@@ -31,6 +31,7 @@ class Queue:
         self.asks: dict[Attempt, int] = {}
         self._unhinted = _Line()
         self._by_node: defaultdict[str, _Line] = defaultdict(_Line)
+        self._by_container: defaultdict[str, _Line] = defaultdict(_Line)
 
     def add(self, attempt: Attempt) -> None:
         for line in self._lines_of(attempt):
@@ -44,8 +45,14 @@ class Queue:
         if attempt.hinted:
             return [self.attempts, *(self._by_node[node] for node in attempt.hinted)]
         if attempt.affinity:
-            return [self.attempts, self._unhinted, self._by_node[attempt.affinity]]
+            liked = self._by_node[attempt.affinity], self._by_container[attempt.twin_container]
+            return [self.attempts, self._unhinted, *liked]
         return [self.attempts, self._unhinted]
+
+    def first_twin_of(self, container: Container) -> Attempt | None:
+        """The first attempt whose one-to-one input this container made."""
+        line = self._by_container.get(container.id, ())
+        return next((attempt for attempt in line if container.node not in attempt.avoided), None)
 
     def first_for(self, node: str, reach: Reach, rack: Iterable[str] = ()) -> Attempt | None:
         for line in self._lines_within(node, reach, rack):

@@ -131,7 +131,7 @@ class Scheduler:
         rack = self.nodes.rack_mates(node) if reach else ()
         for queue in self._eligible() if self.nodes.usable(node) else ():
             vertex = queue.vertex
-            if container.size.holds(vertex.size) and (first := queue.first_for(node, reach, rack)):
+            if container.size == vertex.size and (first := queue.first_for(node, reach, rack)):
                 container.setup = vertex.setup
                 self.pool.launch(container, vertex)
                 self._place(first, container)
@@ -146,6 +146,8 @@ class Scheduler:
             self._start(attempt, container)
 
     def schedule(self) -> None:
+        for container in list(self.pool.idle) if self._queues else ():
+            self._offer_to_twins(container)
         for container in list(self.pool.idle) if self._queues or self.contended else ():
             self._offer(container)
         # As in Tez, the idle time counts only while no attempt could use the container.
@@ -180,6 +182,12 @@ class Scheduler:
         # At least one, so that the resource manager says when and why there is no room.
         free = max(1, self.nodes.slots(queue.vertex.size) - self.pool.held)
         return min(len(queue.attempts), queue.vertex.room, free)
+
+    def _offer_to_twins(self, container: Container) -> None:
+        for queue in self._eligible():
+            if (first := queue.first_twin_of(container)) and _suits(container, queue.vertex):
+                self._hand_out(queue, first, container)
+                return
 
     def _offer(self, container: Container) -> None:
         """Give an idle container work, let it wait for work, or release it."""
@@ -259,7 +267,8 @@ class Scheduler:
 
 
 def _suits(container: Container, vertex: Vertex) -> bool:
+    """A larger container would do in Tez, but would hide that a task is over its own limit."""
     wanted = vertex.setup
     if container.prewarmed:
         wanted = Setup(wanted.env, wanted.files, launch=wanted.launch)
-    return container.setup == wanted and container.size.holds(vertex.size)
+    return container.setup == wanted and container.size == vertex.size

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
-from am.plugins.edges import FixedReads
+from am.plugins.edges import FixedReads, even_runs
 from am.plugins.slow_start import SlowStart
 from minicluster.api.config import Config, cartesian
 from minicluster.api.managers import (
@@ -166,7 +166,7 @@ class _Factor:
         self._missing = [0] * chunks
         routes = {}
         for source, edge in self.edges.items():
-            runs = _runs(edge.tasks * pieces, chunks)
+            runs = even_runs(edge.tasks * pieces, chunks)
             routes[source] = [list(_reads(run, pieces)) for run in runs]
             for chunk, reads in enumerate(routes[source]):
                 for task in (task for read in reads for task in read.sources):
@@ -222,13 +222,6 @@ def _tells_enough(edge: InEdge, conf: Config, inputs: int) -> bool:
         return edge.output_records > 0 and len(edge.completed) >= fraction * edge.tasks
     work = conf[cartesian.MIN_OPS_PER_TASK] * conf[cartesian.MAX_PARALLELISM]
     return edge.output_records >= _root(work, inputs)
-
-
-def _runs(items: int, count: int) -> list[range]:
-    """As even as can be, the shorter runs first."""
-    size, longer = divmod(items, count)
-    ends = itertools.accumulate([size] * (count - longer) + [size + 1] * longer, initial=0)
-    return list(itertools.starmap(range, itertools.pairwise(ends)))
 
 
 def _reads(run: range, pieces: int) -> Iterator[Read]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from minicluster.api.managers import EdgeManager, EdgeShape
@@ -40,3 +41,10 @@ class FixedReads(EdgeManager):
 
     def reads(self, task: int, shape: EdgeShape) -> Sequence[Read]:
         return self._reads[task]
+
+
+def even_runs(items: int, count: int) -> list[range]:
+    """As even as can be, the shorter runs first."""
+    size, longer = divmod(items, count)
+    ends = itertools.accumulate([size] * (count - longer) + [size + 1] * longer, initial=0)
+    return list(itertools.starmap(range, itertools.pairwise(ends)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from am.plugins.edges import FixedReads
+from am.plugins.edges import FixedReads, even_runs
 from am.plugins.slow_start import SlowStart, SlowStartVertexManager
 from minicluster.api.config import Config, master
 from minicluster.api.managers import InEdge, VertexManagerContext
@@ -46,12 +46,13 @@ class ShuffleVertexManager(SlowStartVertexManager):
         tied_to_a_twin = any(edge.movement == "ONE_TO_ONE" for edge in ctx.edges.values())
         if ctx.parallelism == 0 or tied_to_a_twin or not self._resizes(ctx):
             return True
-        edges = self._edges.values()
         given = ctx.parallelism > 0
         partitions = ctx.parallelism if given else ctx.conf[master.AUTO_PARTITIONS]
         if not self._slow_start.share_due(done) or not (given or done):
             return False
-        if any(edge.tasks for edge in edges) and not any(edge.reports for edge in edges):
+        # As in Tez, any source's report counts towards knowing enough, a broadcast's too.
+        edges = ctx.edges.values()
+        if any(e.tasks for e in self._edges.values()) and not any(e.reports for e in edges):
             ctx.set_parallelism(partitions)
             return True
         reported = sum(edge.output_bytes for edge in edges)
@@ -62,9 +63,11 @@ class ShuffleVertexManager(SlowStartVertexManager):
         ctx.set_parallelism(len(self._shares), managers)
         return True
 
+    def _expected_bytes(self) -> int:
+        return sum(_scale(edge.output_bytes, edge) for edge in self._edges.values())
+
     def _divide(self, ctx: VertexManagerContext, partitions: int) -> list[_Share]:
-        expected = sum(_scale(edge.output_bytes, edge) for edge in self._edges.values())
-        wanted = -(-expected // self._desired_bytes(ctx.conf))
+        wanted = -(-self._expected_bytes() // self._desired_bytes(ctx.conf))
         wanted = min(max(wanted, ctx.conf[master.MIN_TASK_PARALLELISM]), partitions)
         if ctx.parallelism < 0:
             starts = [task * partitions // wanted for task in range(wanted)]
@@ -75,19 +78,17 @@ class ShuffleVertexManager(SlowStartVertexManager):
         return [(range(start, end), 0, 1) for start, end in zip(starts, ends, strict=True)]
 
     def _routes(self, edge: InEdge) -> FixedReads:
-        return FixedReads(
-            [
-                [Read(range(edge.tasks * nth // of, edge.tasks * (nth + 1) // of), partitions)]
-                for partitions, nth, of in self._shares
-            ]
-        )
+        runs = {of: even_runs(edge.tasks, of) for of in {of for _, _, of in self._shares}}
+        return FixedReads([[Read(runs[of][nth], part)] for part, nth, of in self._shares])
 
 
 class FairShuffleVertexManager(ShuffleVertexManager):
     """Packs partitions by their own sizes, and may divide a large one among several tasks."""
 
     def _resizes(self, ctx: VertexManagerContext) -> bool:
-        return True
+        """Choosing this manager asks for it, unless the key says otherwise."""
+        key = master.FAIR_PARALLEL
+        return ctx.parallelism < 0 or key.name not in ctx.conf or ctx.conf[key] != "none"
 
     def _desired_bytes(self, conf: Config) -> int:
         own = master.FAIR_DESIRED_TASK_INPUT
@@ -103,15 +104,12 @@ class FairShuffleVertexManager(ShuffleVertexManager):
 
     def _divide(self, ctx: VertexManagerContext, partitions: int) -> list[_Share]:
         edges = list(self._edges.values())
-        if not any(edge.partition_bytes for edge in edges):
-            return super()._divide(ctx, partitions)
         desired = self._desired_bytes(ctx.conf)
         # With several edges, a divided partition would keep equal keys of a join apart.
         may_divide = ctx.conf[master.FAIR_PARALLEL] == "fair_parallelism" and len(edges) == 1
         shares: list[_Share] = []
         room = -1
-        for partition in range(partitions):
-            size = sum(_scale(e.partition_bytes[partition], e) for e in edges if e.partition_bytes)
+        for partition, size in enumerate(self._expected_sizes(partitions)):
             if size <= room:
                 shares[-1] = range(shares[-1][0].start, partition + 1), 0, 1
                 room -= size
@@ -120,6 +118,12 @@ class FairShuffleVertexManager(ShuffleVertexManager):
                 shares += [(range(partition, partition + 1), n, pieces) for n in range(pieces)]
                 room = desired - size
         return shares
+
+    def _expected_sizes(self, partitions: int) -> list[int]:
+        """Partitions of which nothing is known are taken to be equally large."""
+        edges = [edge for edge in self._edges.values() if edge.partition_bytes]
+        sizes = [sum(_scale(e.partition_bytes[p], e) for e in edges) for p in range(partitions)]
+        return sizes if any(sizes) else [self._expected_bytes() // partitions] * partitions
 
 
 def _scale(reported_bytes: int, edge: InEdge) -> int:

@@ -106,12 +106,30 @@ def test_idle_containers_go_between_the_two_timeouts():
 
 @pytest.mark.parametrize(
     ("second", "reused"),
-    [({"memory_mb": 512}, True), ({"memory_mb": 2048}, False), ({"env": {"A": 1}}, False)],
+    [
+        ({"memory_mb": 1024}, True),
+        ({"memory_mb": 512}, False),
+        ({"memory_mb": 2048}, False),
+        ({"env": {"A": 1}}, False),
+    ],
     ids=str,
 )
-def test_reuse_needs_enough_room_and_the_same_environment(second, reused):
+def test_reuse_needs_the_same_size_and_environment(second, reused):
     history = Simulation(nodes=1).run(dag_of({"tasks": 1}, {"tasks": 1} | second))
     assert places(history) == [(H1, "a"), (H1, "a" if reused else "b")]
+
+
+@pytest.mark.parametrize(("nodes", "vcores"), [(3, 1), (1, 3)])
+def test_a_one_to_one_task_runs_in_its_twins_container_although_others_are_idle(nodes, vcores):
+    simulation = Simulation(nodes, vcores)
+    simulation.tasks.seconds = lambda a: 1 + a.assignment.id.task if a.spec.name == "v0" else 0.1
+    dag = dag_of({"tasks": 3}, {"tasks": 3})
+    dag.edge("v0", "v1", mc.OneToOne())
+    first, second = (
+        {attempt.task: attempt.container for attempt in vertex.attempts}
+        for vertex in simulation.run(dag).vertices.values()
+    )
+    assert first == second
 
 
 def test_locality_is_counted_by_node_then_rack():

@@ -77,6 +77,12 @@ SHUFFLE_CASES = {
     "S14": ({"A": (0, SG), "B": (0, SG), "G": (3, SG)}, 3, (0.001, 0.001), "-> 0, G.0 -> 3"),
     "S15": ({"A": (0, SG)}, 0, (0.001, 0.001), "-> 0/0"),
     "exact where Tez rounds up": ({"A": (3, SG)}, 6, (0.25, 0.75), "A.0 -> 1"),
+    "a broadcast's bytes end the wait, but size nothing": (
+        abk(2, 2),
+        4,
+        (0.25, 0.75, 100),
+        "A.0:1 B.0:1 -> 0/None, K.0:900 -> 1/1",
+    ),
     "more tasks than wanted": ({"A": (1, SG)}, 10, (1, 1, 100), "A.0:300 -> 4/4"),
     "never grows": ({"A": (1, SG)}, 2, (1, 1, 100), "A.0:9000 -> 2/2"),
     "no report keeps the count": ({"A": (2, SG)}, 4, (0.5, 0.5), "A.0 -> 4/4, A.1:1 -> 4/4"),
@@ -88,6 +94,12 @@ SHUFFLE_CASES = {
 def test_the_shuffle_manager_releases_and_sizes_as_tez_does(case):
     sources, tasks, numbers, script = SHUFFLE_CASES[case]
     play(sources, tasks, shuffle_conf(*numbers), script)
+
+
+@pytest.mark.parametrize("case", [case for case in SHUFFLE_CASES if case.startswith("S")])
+def test_the_fair_manager_keeps_the_same_times(case):
+    sources, tasks, numbers, script = SHUFFLE_CASES[case]
+    play(sources, tasks, shuffle_conf(*numbers), script, manager=mc.FairShuffleVertexManager())
 
 
 @pytest.mark.parametrize(("low", "high"), [(-0.1, 0), (0, 95)])
@@ -161,13 +173,36 @@ def test_the_fair_manager_packs_by_size_and_may_split_skew(mode, producers, read
     assert sorted(one for each in inputs for one in each) == [divmod(n, 5) for n in range(15)]
 
 
+FAIR_CASES = {
+    # The mode, the bytes that each of 10 producers writes, and how many of them each task reads.
+    "even partitions are packed": ("reduce_parallelism", 20, [10, 10]),
+    "up to the size": ("reduce_parallelism", 12, [10, 10]),
+    "or divided, shorter runs first": ("fair_parallelism", 160, [2, 2, 3, 3] * 4),
+    "switched off": ("none", 1, [10] * 4),
+}
+
+
+@pytest.mark.parametrize("case", FAIR_CASES)
+def test_the_fair_manager_takes_partitions_of_unknown_size_to_be_even(case):
+    mode, written, producers = FAIR_CASES[case]
+    conf = {f"{FAIR}enable.auto-parallel": mode, f"{FAIR}desired-task-input-size": 100}
+    conf[f"{FAIR}min-src-fraction"] = 1
+    driven = Driven(into_x(4, {"A": (10, SG)}, conf, manager=mc.FairShuffleVertexManager()))
+    for task in range(10):
+        driven.complete("A", task, written)
+    inputs = [driven.inputs("A", task) for task in range(driven.parallelism)]
+    assert [len({producer for producer, _ in each}) for each in inputs] == producers
+
+
 INPUT_READY = Deferred("am.plugins.input_ready:InputReadyVertexManager")
 MIXED = {"A": (3, SG), "B": (3, TWIN), "G": (3, TWIN)}
 INPUT_READY_CASES = {
     "I1": ({"A": (3, SG)}, 2, "A.0 A.1 -> 0, A.2 -> 2"),
     "I2": ({"A": (3, TWIN)}, 3, "-> 0, A.1 -> 1, A.0 -> 2, A.2 -> 3"),
-    # With a count of its own, X would be refused at submit: its twins' are not known yet.
-    "I3": (MIXED, None, "B -> 0/None, G -> 0/3, B.0 G.0 B.1 A.0 A.1 -> 0, A.2 -> 1, G.1 -> 2"),
+    "I3": (MIXED, 4, "B -> 0/None, G -> 0/3, B.0 G.0 B.1 A.0 A.1 -> 0, A.2 -> 1, G.1 -> 2"),
+    "I3 with no count": (MIXED, None, "B -> 0/None, G -> 0/3, B.0 G.0 A.0 A.1 A.2 -> 1"),
+    "a repeat counts once": (MIXED, 3, "B.0 B.0 A.0 A.1 A.1 -> 0, A.2 -> 0, G.0 -> 1, G.0 -> 1"),
+    "an empty source is done": ({"A": (0, SG), "B": (2, TWIN)}, 2, "-> 0, B.1 -> 1"),
 }
 
 
@@ -183,8 +218,14 @@ def test_i2_a_task_is_released_with_affinity_to_its_twin():
     assert driven.vertices["X"].tasks[1].attempts[0].affinity == "A.1"
 
 
+def test_of_several_twins_the_last_to_finish_is_preferred():
+    driven = play(MIXED, 3, {}, "B.0 G.0 G.1 B.1 A.0 A.1 A.2 -> 2, G.2 B.2 -> 3")
+    liked = [task.attempts[0].affinity for task in driven.vertices["X"].tasks]
+    assert liked == ["G.0", "B.1", "B.2"]
+
+
 def test_i4_twins_of_unequal_size_are_an_error():
-    driven = Driven(into_x(None, MIXED, late="BG"))
+    driven = Driven(into_x(3, MIXED, late="BG"))
     driven.configure("B", 3)
     assert not driven.failure
     driven.configure("G", 4)

@@ -26,12 +26,15 @@ class Late(mc.VertexManager):
 
 
 def into_x(tasks, sources, conf=None, late=(), **options):
-    """A DAG of edges into X. `sources` maps each name to its task count and kind of edge."""
+    """A DAG of edges into X. `sources` maps each name to its task count and kind of edge.
+
+    A `late` source is submitted with X's count, as one-to-one edges require, and resized later.
+    """
     dag = mc.DAG("managed", conf)
     x = dag.vertex("X", NOTHING, tasks, **options)
     for name, (count, kind) in sources.items():
         if name in late:
-            source = dag.vertex(name, NOTHING, manager=Deferred("support.managed:Late"))
+            source = dag.vertex(name, NOTHING, tasks, manager=Deferred("support.managed:Late"))
         else:
             source = dag.vertex(name, NOTHING, count)
         dag.edge(source, x, kind)
