@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import datetime as dt
+import operator
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import minicluster as mc
-from benchmarks import bare
+from benchmarks import rivals
 from benchmarks.model import Benchmark, BenchmarkFailed, Figures, Run
 
 MAPS, REDUCERS = 4, 2
@@ -52,6 +54,12 @@ CASES = {
         lambda n: ((n, n + 0.5, str(n), (n, "x"))[n % 4], 1),
         order=lambda key: (type(key) is tuple, type(key) is str, key),
     ),
+    "date-keys": Case(lambda n: (dt.date.fromordinal(730_000 + n % 10_000), 1)),
+    "none-among-keys": Case(
+        lambda n: ((f"u{n}", n % 7) if n % 10 else None, 1), order=lambda key: key or ()
+    ),
+    "ragged-keys": Case(lambda n: (("a", f"b{n % 100}", f"c{n}")[: 1 + n % 3], 1)),
+    "huge-keys": Case(lambda n: (f"{n:05000}", 1), 50_000),
     "few-keys": Case(lambda n: (f"k{n % 100}", 1)),
     "hot-key": Case(lambda n: (0 if n % 10 else n, 1)),
     "sorted-keys": Case(lambda n: (n, 1), shuffled=False),
@@ -62,12 +70,13 @@ CASES = {
     "dict-values": Case(lambda n: (n % 10_000, {"id": n, "page": "home", "seconds": n / 7})),
     "object-values": Case(lambda n: (n % 10_000, Visit("home", n / 7))),
     "blob-values": Case(lambda n: (n, _BLOB[n % 1000 :]), 1000),
+    "skewed-values": Case(lambda n: (n, _BLOB[: 10 if n % 1000 else n % 400_000]), 1_000_000),
     "python-combiner": Case(lambda n: (f"k{n % 10_000}", 1), combiner=lambda _, ones: sum(ones)),
-    "python-partitioner": Case(lambda n: (n, 1), partitioner=lambda key, count: key % count),
+    "python-partitioner": Case(lambda n: (n, 1), partitioner=operator.mod),
 }
 
 
-def _pairs(name: str, records: int, task: int) -> bare.Pairs:
+def _pairs(name: str, records: int, task: int) -> rivals.Pairs:
     numbers: Iterable[int] = range(task * records // MAPS, (task + 1) * records // MAPS)
     if CASES[name].shuffled:
         numbers = (n * 618_033_989 % _PRIME for n in numbers)
@@ -111,31 +120,26 @@ def _on_cluster(client: mc.Client, name: str, records: int, reader: Reader) -> l
     return [part for _, part in client.run(dag).collected("out")]
 
 
-def _grouped(pairs: bare.Pairs) -> dict[Any, list[Any]]:
+def _grouped(pairs: rivals.Pairs) -> dict[Any, list[Any]]:
     groups = defaultdict(list)
     for key, value in pairs:
         groups[key].append(value)
     return groups
 
 
-def _bare_emit(name: str, records: int, task: int) -> bare.Pairs:
+def _bare_emit(name: str, records: int, task: int) -> rivals.Pairs:
     pairs = _pairs(name, records, task)
     return _listing(name, _grouped(pairs).items()) if CASES[name].combiner else pairs
 
 
-def _bare_reduce(name: str, reader: Reader, pairs: bare.Pairs) -> list[Any]:
+def _bare_reduce(name: str, reader: Reader, pairs: rivals.Pairs) -> list[Any]:
     groups = _grouped(pairs)
     return list(reader(name, ((key, groups[key]) for key in sorted(groups, key=CASES[name].order))))
 
 
-def _bare_partition(name: str, key: Any, count: int) -> int:
-    return CASES[name].partitioner(key, count)  # type: ignore[misc]
-
-
-def _in_a_script(name: str, records: int, reader: Reader) -> list[Any]:
+def _on_rival(name: str, records: int, reader: Reader, rival: rivals.Rival) -> list[Any]:
     emit, reduce = partial(_bare_emit, name, records), partial(_bare_reduce, name, reader)
-    partitioner = partial(_bare_partition, name) if CASES[name].partitioner else None
-    return bare.shuffle(emit, MAPS, reduce, REDUCERS, partitioner)
+    return rival.shuffle(rivals.Shuffle(emit, MAPS, reduce, REDUCERS, CASES[name].partitioner))
 
 
 def _check_listings(client: mc.Client, name: str, records: int) -> None:
@@ -147,24 +151,25 @@ def _check_listings(client: mc.Client, name: str, records: int) -> None:
     parts = _on_cluster(client, name, records, _listing)
     if any(part != in_order(part) for part in parts):
         raise BenchmarkFailed("A task's keys are out of order.")
-    if in_order(*parts) != in_order(*_in_a_script(name, records, _listing)):
-        raise BenchmarkFailed("The groups differ from the script's.")
+    pairs = chain.from_iterable(_pairs(name, records, task) for task in range(MAPS))
+    if in_order(*parts) != _bare_reduce(name, _listing, pairs):
+        raise BenchmarkFailed("The groups differ from those of a dict.")
 
 
 def _measure(name: str, run: Run) -> Figures:
     """The timed runs only count what they read. A smaller one is compared record by record."""
     records = max(MAPS, round(CASES[name].records * run.scale))
     _check_listings(run.client, name, max(MAPS, records // 30))
-    figures, *answers = bare.compare(
+    figures, answers = rivals.compare(
         partial(_on_cluster, run.client, name, records, _summary),
-        partial(_in_a_script, name, records, _summary),
+        partial(_on_rival, name, records, _summary),
     )
-    counted, expected = ([sum(part[0][i] for part in parts) for i in (0, 1)] for parts in answers)
-    if counted != expected:
-        raise BenchmarkFailed(f"It read {counted} keys and records, not {expected}.")
+    counted = [[sum(part[0][i] for part in parts) for i in (0, 1)] for parts in answers]
+    if any(each != counted[0] for each in counted):
+        raise BenchmarkFailed(f"We and the rivals read {counted} keys and records.")
     return figures
 
 
 BENCHMARKS = [
-    Benchmark(name, partial(_measure, name), bare.METRICS, has_peers=False) for name in CASES
+    Benchmark(name, partial(_measure, name), rivals.METRICS, has_peers=False) for name in CASES
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from benchmarks import bare
+from benchmarks import rivals
 from benchmarks.jobs import tpch
 from benchmarks.model import Benchmark, BenchmarkFailed, Dataset
 
@@ -56,13 +56,13 @@ def _check(query: str, data: Path, out: Path) -> None:
 BENCHMARKS = [
     Benchmark(
         name,
-        partial(bare.compare_on_files, build, script),
-        bare.METRICS,
+        partial(rivals.compare_on_files, build, by_hand),
+        rivals.METRICS,
         Dataset("tpch", _generate, partial(_check, query)),
         has_peers=False,
     )
-    for name, build, script, query in [
-        ("tpch-q1", tpch.q1, tpch.bare_q1, _Q1),
-        ("tpch-q3", tpch.q3, tpch.bare_q3, _Q3),
+    for name, build, by_hand, query in [
+        ("tpch-q1", tpch.q1, tpch.q1_by_hand, _Q1),
+        ("tpch-q3", tpch.q3, tpch.q3_by_hand, _Q3),
     ]
 ]

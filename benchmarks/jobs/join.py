@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import minicluster as mc
-from benchmarks import bare
+from benchmarks import rivals
 from benchmarks.jobs.sort import copy
 
 # Enough for each task's hash table to stay in the processor's cache.
@@ -30,20 +30,24 @@ def by_broadcast(data: Path, out: Path) -> mc.DAG:
     """The facts stay where they are read, and every joining task gets the whole dimension."""
     dag = mc.DAG("broadcast-join")
     dim = dag.vertex("dim", copy, sources={"rows": mc.ParquetSource(data / "dim")})
-    join = dag.vertex("join", _join, bare.SLOTS, sources={"fact": mc.ParquetSource(data / "fact")})
+    facts = {"fact": mc.ParquetSource(data / "fact")}
+    join = dag.vertex("join", _join, rivals.SLOTS, sources=facts)
     dag.edge(dim, join, mc.Broadcast())
     return _totalled(dag, join, out)
 
 
-def script(data: Path) -> pa.Table:
-    files = sorted((data / "fact").iterdir())
-    shares = [files[slot :: bare.SLOTS] for slot in range(bare.SLOTS)]
-    parts = bare.in_parallel(partial(_bare_join, data / "dim"), shares)
-    return _sum_by_category(pa.concat_tables(parts), "total")
+def by_hand(data: Path, rival: rivals.Rival) -> pa.Table:
+    """As `by_broadcast`, but each task reads the dimension for itself."""
+    join = partial(_join_files, data / "dim")
+    return rival.map_reduce(join, rivals.shares(data / "fact"), _total_of_parts)
 
 
-def _bare_join(dim: Path, files: list[Path]) -> pa.Table:
+def _join_files(dim: Path, files: list[Path]) -> pa.Table:
     return _join_and_sum(*(pq.read_table(paths, use_threads=False) for paths in (dim, files)))
+
+
+def _total_of_parts(parts: list[pa.Table]) -> pa.Table:
+    return _sum_by_category(pa.concat_tables(parts), "total")
 
 
 def _totalled(dag: mc.DAG, join: mc.Vertex, out: Path) -> mc.DAG:

@@ -1,4 +1,4 @@
-"""PageRank on NumPy, as one DAG with a vertex for each round, and as a script.
+"""PageRank on NumPy, as one DAG with a vertex for each round, and for the rivals.
 
 A link is a row of `source`, `target` and `share`: one over the source's number of links.
 """
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import minicluster as mc
-from benchmarks import bare
+from benchmarks import rivals
 
 ROUNDS = 10
 DAMPING = 0.85
@@ -26,7 +26,7 @@ def build(data: Path, out: Path) -> mc.DAG:
     pages = pq.read_metadata(data / "pages.parquet").num_rows
     links = {"links": mc.ParquetSource(data / "links")}
     rounds = [
-        dag.vertex(f"round-{n}", partial(_round, pages, n), bare.SLOTS, sources=links)
+        dag.vertex(f"round-{n}", partial(_round, pages, n), rivals.SLOTS, sources=links)
         for n in range(ROUNDS)
     ]
     last = dag.vertex("ranks", partial(_publish, pages), 1, sinks={"out": mc.ParquetSink(out)})
@@ -37,10 +37,11 @@ def build(data: Path, out: Path) -> mc.DAG:
 
 def _round(pages: int, number: int, ctx: mc.Context) -> None:
     ranks = _read_ranks(ctx.input(f"round-{number - 1}"), pages) if number else np.ones(pages)
-    received = np.zeros(pages)
-    for links in ctx.input("links").batches():
-        _pass_on(ranks, links, received)
-    ctx.output().write_batch(pa.table({"received": received}))
+    # A container keeps the links that it has read for its tasks of later rounds.
+    links = ctx.registry.get_or_create(
+        ("links", ctx.task_index), lambda: list(ctx.input("links").batches()), "dag"
+    )
+    ctx.output().write_batch(pa.table({"received": _received(ranks, links)}))
 
 
 def _publish(pages: int, ctx: mc.Context) -> None:
@@ -51,27 +52,36 @@ def _read_ranks(received: mc.Input, pages: int) -> Any:
     return _ranks(received.table()["received"].to_numpy().reshape(-1, pages))
 
 
-def _pass_on(ranks: Any, links: pa.RecordBatch, received: Any) -> None:
-    source, target, share = (column.to_numpy() for column in links.columns)
-    np.add.at(received, target, ranks[source] * share)
+def _received(ranks: Any, links: list[pa.RecordBatch]) -> Any:
+    received = np.zeros(len(ranks))
+    for batch in links:
+        source, target, share = (column.to_numpy() for column in batch.columns)
+        np.add.at(received, target, ranks[source] * share)
+    return received
 
 
 def _ranks(received: Any) -> Any:
     return 1 - DAMPING + DAMPING * np.sum(received, axis=0)
 
 
-def script(data: Path) -> pa.Table:
+def by_hand(data: Path, rival: rivals.Rival) -> pa.Table:
     ranks = np.ones(pq.read_metadata(data / "pages.parquet").num_rows)
-    files = sorted((data / "links").iterdir())
-    shares = [files[slot :: bare.SLOTS] for slot in range(bare.SLOTS)]
+    shares = rivals.shares(data / "links")
+    if isinstance(rival, rivals.Dask):  # The links are read once, and all stays on the workers.
+        submit = partial(rival.client.submit, pure=False)
+        held = [submit(_links_of, files) for files in shares]
+        future = submit(np.ones, len(ranks))
+        for _ in range(ROUNDS):
+            future = submit(_ranks, [submit(_received, future, links) for links in held])
+        return pa.table({"rank": future.result()})
     for _ in range(ROUNDS):
-        ranks = _ranks(bare.in_parallel(partial(_bare_round, ranks), shares))
+        ranks = rival.map_reduce(partial(_received_from_files, ranks), shares, _ranks)
     return pa.table({"rank": ranks})
 
 
-def _bare_round(ranks: Any, files: list[Path]) -> Any:
-    received = np.zeros(len(ranks))
-    for path in files:
-        for links in pq.ParquetFile(path).iter_batches(use_threads=False):
-            _pass_on(ranks, links, received)
-    return received
+def _links_of(files: list[Path]) -> list[pa.RecordBatch]:
+    return [b for path in files for b in pq.ParquetFile(path).iter_batches(use_threads=False)]
+
+
+def _received_from_files(ranks: Any, files: list[Path]) -> Any:
+    return _received(ranks, _links_of(files))

@@ -1,4 +1,4 @@
-"""TPC-H queries 1 and 3 on Arrow's kernels: as DAGs, and as scripts made of the same steps."""
+"""TPC-H queries 1 and 3 on Arrow's kernels: as DAGs, and for the rivals, with the same steps."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import datetime as dt
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,9 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import minicluster as mc
-from benchmarks import bare
+from benchmarks import rivals
 
 Step = Callable[[pa.Table], pa.Table]
+Scans = dict[str, tuple[list[str], Step]]  # By table: the columns to read, and what to do first.
 
 _FLAGS = ["l_returnflag", "l_linestatus"]
 _Q1_COLUMNS = [*_FLAGS, "l_quantity", "l_extendedprice", "l_discount", "l_tax", "l_shipdate"]
@@ -82,7 +84,7 @@ def _unshipped(customer: pa.Table, orders: pa.Table, lineitem: pa.Table) -> pa.T
     return _top_ten(_sums(items, _ORDER, ["revenue"]))
 
 
-_Q3_SCANS: dict[str, tuple[list[str], Step]] = {
+_Q3_SCANS: Scans = {
     "customer": (["c_custkey", "c_mktsegment"], _builders),
     "orders": (["o_orderkey", "o_custkey", "o_orderdate", "o_shippriority"], _early_orders),
     "lineitem": (["l_orderkey", "l_extendedprice", "l_discount", "l_shipdate"], _late_items),
@@ -98,7 +100,7 @@ def q1(data: Path, out: Path) -> mc.DAG:
 
 def q3(data: Path, out: Path) -> mc.DAG:
     dag = mc.DAG("q3")
-    join = dag.vertex("join", _join, bare.SLOTS)
+    join = dag.vertex("join", _join, rivals.SLOTS)
     for table, scan in _Q3_SCANS.items():
         kind = mc.Broadcast() if table == "customer" else mc.ScatterGather(ordered=False)
         dag.edge(_scan(dag, data, table, *scan), join, kind)
@@ -129,18 +131,27 @@ def _join(ctx: mc.Context) -> None:
     ctx.output().write_batch(_unshipped(*(ctx.input(name).table() for name in _Q3_SCANS)))
 
 
-def bare_q1(data: Path) -> pa.Table:
-    return _price_summary(_bare_scan(data, "lineitem", _Q1_COLUMNS, _price_sums))
+def q1_by_hand(data: Path, rival: rivals.Rival) -> pa.Table:
+    return _by_hand(data, rival, {"lineitem": (_Q1_COLUMNS, _price_sums)}, _price_summary)
 
 
-def bare_q3(data: Path) -> pa.Table:
-    return _unshipped(*(_bare_scan(data, table, *scan) for table, scan in _Q3_SCANS.items()))
+def q3_by_hand(data: Path, rival: rivals.Rival) -> pa.Table:
+    return _by_hand(data, rival, _Q3_SCANS, _unshipped)
 
 
-def _bare_scan(data: Path, table: str, columns: list[str], step: Step) -> pa.Table:
-    files = sorted((data / table).iterdir())
-    return pa.concat_tables(bare.in_parallel(partial(_bare_file, columns, step), files))
+def _by_hand(
+    data: Path, rival: rivals.Rival, scans: Scans, last: Callable[..., pa.Table]
+) -> pa.Table:
+    """A task for each file, then one that is given a table for each scan."""
+    files = [path for table in scans for path in sorted((data / table).iterdir())]
+    return rival.map_reduce(partial(_scan_file, scans), files, partial(_gathered, files, last))
 
 
-def _bare_file(columns: list[str], step: Step, path: Path) -> pa.Table:
+def _scan_file(scans: Scans, path: Path) -> pa.Table:
+    columns, step = scans[path.parent.name]
     return step(pq.ParquetFile(path).read(columns, use_threads=False))
+
+
+def _gathered(files: list[Path], last: Callable[..., pa.Table], parts: list[pa.Table]) -> pa.Table:
+    tables = groupby(zip(files, parts, strict=True), lambda pair: pair[0].parent)
+    return last(*(pa.concat_tables(part for _, part in pairs) for _, pairs in tables))
