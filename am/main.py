@@ -10,7 +10,7 @@ from am.backends.cluster import ClusterBackend
 from am.backends.server import MasterServer
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
-from minicluster.api.config import Config, locality
+from minicluster.api.config import Config, locality, testing
 from minicluster.api.hosting import ContainerContext
 from minicluster.fs import hdfs
 from minicluster.journal.file import JournalWriter
@@ -27,6 +27,10 @@ def main(host: ContainerContext) -> None:
     hdfs.use_in_container(host, conf)
     journal = _open_journal(host, conf[locality.JOURNAL_DIR])
     master = Master(host, backend, journal, loop, loop.now(), next(backend.news))
+    if wanted := conf[testing.COVERAGE]:
+        from minicluster.api.measuring import Measurement
+
+        master.before_telling_of_a_dags_end = Measurement(wanted).save
     server.serve(master)
 
     def follow_resource_manager() -> None:

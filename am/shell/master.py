@@ -68,6 +68,7 @@ class Master:
         self.application = Application(Config.from_json(spec.conf_json), self._out)
         self.session = Session(self.application, recovered=host.epoch > 1)
         self.outcome: yarn.Finish | None = None
+        self.before_telling_of_a_dags_end: Callable[[], None] = lambda: None
 
         started = journal.MasterStarted(
             app_id=host.app_id,
@@ -161,6 +162,7 @@ class Master:
         for record in records:
             if record.HasField("dag_finished"):
                 self._last_dag = record.dag_finished
+                self.before_telling_of_a_dags_end()
 
     def _carry_out(self, command: commands.Command) -> None:
         run = self.application.run

@@ -1,6 +1,6 @@
 """Add the lines that ran in containers to this process's coverage measurement.
 
-The containers' side is `task_runtime.probe.measuring`.
+The containers' side is `minicluster.api.measuring`.
 """
 
 from __future__ import annotations

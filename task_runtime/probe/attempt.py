@@ -13,7 +13,6 @@ from minicluster.api.config import testing
 from minicluster.api.ports import Input
 from minicluster.rpc.journal_pb2 import AttemptEnded
 from task_runtime.attempt import Attempt
-from task_runtime.probe.measuring import measuring
 from task_runtime.probe.recorder import recording
 
 if TYPE_CHECKING:
@@ -31,8 +30,11 @@ class ProbedAttempt(Attempt):
     def run(self) -> AttemptEnded:
         wanted = self.ctx.conf[testing.COVERAGE]
         # In local mode, the client's own measurement sees the task.
-        apart = wanted and self.ctx.container.resource_manager
-        with measuring(wanted) if apart else contextlib.nullcontext():
+        if not (wanted and self.ctx.container.resource_manager):
+            return super().run()
+        from minicluster.api.measuring import Measurement
+
+        with contextlib.closing(Measurement(wanted)):
             return super().run()
 
     @cached_property

@@ -163,7 +163,7 @@ def test_coverage_counts_lines_that_ran_only_in_containers(run_pytest, tmp_path,
                 ctx.output().write("never")
     """
     test = """
-from shop import job
+from shop import job, plugins
 import pytest
 
 @pytest.mark.parametrize("turn", range(2))
@@ -172,13 +172,45 @@ def test_job(mini_client, mini_clusters, turn):
         job.shout(ctx)
     assert run(mini_client, by_value) == [("HEY", None)]
     assert len(mini_clusters.leased_applications()) == 1
+
+def test_plugins(mini_client):
+    dag = mc.DAG("plugins")
+    sources = {"in": mc.Source(mc.Input(), plugins.OneSplit())}
+    sinks = {"out": mc.Sink(mc.Output(), plugins.Receipt())}
+    dag.vertex("only", id, 1, sources=sources, sinks=sinks, manager=plugins.AtOnce())
+    mini_client.run(dag)
 """
+    plugins = """
+        import minicluster as mc
+
+        class OneSplit(mc.InputInitializer):
+            def initialize(self, ctx):
+                return [mc.Split("all")]
+
+        class AtOnce(mc.VertexManager):
+            def on_start(self, ctx):
+                ctx.schedule([0])
+
+        class Receipt(mc.OutputCommitter):
+            def commit(self, ctx, outputs):
+                return b"done"
+
+            def abort(self, ctx):
+                print("never")
+    """
     files = {"shop/__init__.py": "", "shop/job.py": job, "test_job.py": ONE_TASK + test}
     files["shop/late.py"] = "def word():\n    return 'HEY'\n"
+    files["shop/plugins.py"] = plugins
     run_pytest(files, "--cov=.", "--cov-report=json", *options)
     measured = json.loads((tmp_path / "coverage.json").read_text())["files"]
     missing = {os.path.basename(name): file["missing_lines"] for name, file in measured.items()}
-    assert missing == {"__init__.py": [], "job.py": [7], "late.py": [], "test_job.py": []}
+    assert missing == {
+        "__init__.py": [],
+        "job.py": [7],
+        "late.py": [],
+        "plugins.py": [17],
+        "test_job.py": [],
+    }
 
 
 def test_a_mistyped_marker_is_named(run_pytest):
