@@ -49,7 +49,7 @@ class Attempt:
         self.code = code
         self._assignment = assignment
         self._reports = reports
-        self.ctx = TaskContext(container, code.spec, code.conf, self.id, registry, reports)
+        self.ctx = TaskContext(container, code, self.id, registry, reports)
         self.outcome = Outcome(assignment, self.ctx)
         self.feeds = [
             InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
@@ -153,6 +153,9 @@ class Attempt:
     def _new_port(self, pickled: bytes) -> Any:
         return pickle.loads(pickled)
 
+    def _new_processor(self) -> Any:
+        return self.code.new_processor()
+
     def _counters(self, direction: str, name: str) -> TaskCounters:
         ctx = self.ctx
         if not self.code.counts_per_port:
@@ -160,7 +163,7 @@ class Attempt:
         return TaskCounters(ctx.counters, f"{TASK_COUNTER}_{ctx.vertex}_{direction}_{name}")
 
     def _process(self) -> None:
-        ctx, processor = self.ctx, self.code.new_processor()
+        ctx, processor = self.ctx, self._new_processor()
         if not hasattr(processor, "run"):
             _check_ran(processor(ctx))
             return

@@ -8,7 +8,6 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from minicluster.api.config import Config
 from minicluster.api.counters import SEPARATOR, Counter, check_limits, check_name
 from minicluster.api.errors import AttemptCancelled, FatalError
 from minicluster.api.events import encode_event
@@ -16,8 +15,9 @@ from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import Input, Output
 from minicluster.api.registry import Registry
 from minicluster.rpc.journal_pb2 import AttemptId, EventSent
-from minicluster.rpc.umbilical_pb2 import Progress, VertexSpec
+from minicluster.rpc.umbilical_pb2 import Progress
 from task_runtime.umbilical import Reports
+from task_runtime.vertex_code import VertexCode
 
 Port = TypeVar("Port", Input, Output)
 
@@ -28,14 +28,14 @@ class TaskContext:
     def __init__(
         self,
         container: ContainerContext,
-        spec: VertexSpec,
-        conf: Config,
+        code: VertexCode,
         id: AttemptId,
         registry: Registry,
         reports: Reports,
     ) -> None:
+        spec = code.spec
         self.container = container
-        self.conf = conf
+        self.conf = code.conf
         self.registry = registry
         self.app_id = container.app_id
         self.dag = spec.dag
@@ -51,18 +51,18 @@ class TaskContext:
         self.counters: dict[str, int] = {}
         self.cancelled = False
         self.signs_of_life = 0
-        self._spec = spec
+        self._code = code
         self._id = id
         self._reports = reports
         self._next_progress_report = 0.0
 
     @property
     def env(self) -> Mapping[str, str]:
-        return ChainMap(dict(self._spec.env), os.environ)
+        return ChainMap(dict(self._code.spec.env), os.environ)
 
     @property
     def out_edges(self) -> list[int]:
-        return [output.edge for output in self._spec.outputs if output.HasField("edge")]
+        return [output.edge for output in self._code.spec.outputs if output.HasField("edge")]
 
     def input(self, name: str | None = None) -> Input:
         return self._port(self.inputs, name, "input")
@@ -113,7 +113,7 @@ class TaskContext:
         payload = encode_event(event)
         vertex = vertex or self.vertex
         receiver = f"{vertex}\t{source}" if source else vertex
-        if receiver not in self._spec.event_receivers:
+        if receiver not in self._code.event_receivers:
             missing = f"source {source!r} on a vertex" if source else "vertex"
             raise FatalError(f"The event has nowhere to go: the DAG has no {missing} {vertex!r}.")
         sent = EventSent(id=self._id, vertex=vertex, source=source, payload=payload)

@@ -14,8 +14,9 @@ from minicluster.rpc.umbilical_pb2 import InputSpec, OutputSpec, VertexSpec
 class VertexCode:
     """Blobs are read on first use, so that a failure belongs to an attempt."""
 
-    def __init__(self, spec: VertexSpec) -> None:
+    def __init__(self, spec: VertexSpec, event_receivers: frozenset[str] = frozenset()) -> None:
         self.spec = spec
+        self.event_receivers = event_receivers
         self.conf = Config.from_json(spec.conf_json)
         self.counts_per_port = self.conf[master.COUNTERS_PER_IO]
         self.is_probed = any(name.startswith(testing.PREFIX) for name in self.conf)

@@ -29,6 +29,7 @@ class Worker:
         self._container = container
         self._registry = Registry()
         self._vertices: dict[int, VertexCode] = {}
+        self._event_receivers: frozenset[str] = frozenset()
         self._assigned: dict[tuple[int, int, int], Attempt] = {}
         self._changed = threading.Condition(threading.Lock())
         self._waiting: deque[Attempt] = deque()
@@ -42,8 +43,10 @@ class Worker:
             self._registry.clear("vertex", "dag")
         if message.code_archives and self._container.resource_manager:
             JobCode(self._container.work_dir).install(message.code_archives)
+        if message.event_receivers:
+            self._event_receivers = frozenset(message.event_receivers)
         for spec in message.vertices:
-            self._vertices[spec.vertex] = VertexCode(spec)
+            self._vertices[spec.vertex] = VertexCode(spec, self._event_receivers)
         new = []
         for assignment in message.assignments:
             code = self._vertices[assignment.id.vertex]

@@ -16,7 +16,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from am.backends.ray_slots import Slot, Slots
 from am.backends.server import MasterServer
-from am.core.model import Size
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
 from minicluster.api.config import Config
@@ -29,6 +28,7 @@ from minicluster.on_ray.facts import NodeTable, node_selector
 from minicluster.rpc import resource_manager_pb2 as yarn
 from minicluster.rpc.session_pb2 import MasterSpec
 from minicluster.rpc.shuffle_admin import delete_dag
+from minicluster.rpc.sizes import Size
 
 _TICK_S = 0.5
 # A node's loss, which costs its tasks no attempt, is known this soon after that of its actors.

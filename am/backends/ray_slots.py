@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from am.core.model import Size
 from minicluster.rpc import resource_manager_pb2 as yarn
+from minicluster.rpc.sizes import Size
 
 LINGER_S = 3.0
 PATIENCE_S = 10.0
@@ -80,7 +80,7 @@ class Slots:
 
     def _refuse_too_large(self, news: yarn.ToMaster) -> None:
         for id, ask in list(self.asks.items()):
-            size = _size(ask)
+            size = Size.of(ask.resources)
             if not any(capacity.holds(size) for capacity in self._sizes_seen):
                 why = (
                     f"No Ray node has {size.memory_mb} MB and {size.vcores} CPU(s) for a task "
@@ -92,7 +92,7 @@ class Slots:
         """Most urgent first."""
         wishes = {}
         for ask in sorted(self.asks.values(), key=lambda ask: ask.priority):
-            size, avoided = _size(ask), self._unusable.union(ask.avoided_nodes)
+            size, avoided = Size.of(ask.resources), self._unusable.union(ask.avoided_nodes)
             if not any(id not in avoided and c.holds(size) for id, c in self._capacity.items()):
                 avoided = self._unusable
             near = (id for id in ask.preferred_nodes if id in self._capacity and id not in avoided)
@@ -103,8 +103,7 @@ class Slots:
         free = dict(self._capacity)
         for slot in self.slots:
             if left := free.get(slot.node):
-                taken = slot.wish.size
-                free[slot.node] = Size(left.memory_mb - taken.memory_mb, left.vcores - taken.vcores)
+                free[slot.node] = left.plus(slot.wish.size, -1)
         return free
 
     def _have_room(self, wishes: Mapping[int, Wish]) -> list[bool]:
@@ -180,7 +179,3 @@ class Slots:
             self._headroom = headroom
             news.headroom.CopyFrom(headroom)
             news.headroom.SetInParent()
-
-
-def _size(ask: yarn.Ask) -> Size:
-    return Size(ask.resources.memory_mb, ask.resources.vcores)

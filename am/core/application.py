@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from am.core import attempts, read_errors, speculation
+from am.core import attempts, read_errors
 from am.core.dag import DagRun
-from am.core.model import Container, ContainerState, Setup, Size
+from am.core.model import Container, ContainerState, Setup
 from am.core.nodes import Node
 from am.core.outbox import Outbox
 from am.core.scheduler import Scheduler
@@ -19,6 +19,7 @@ from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc.journal_pb2 import FAILED, KILLED, RUNNING, NodeChanged
 from minicluster.rpc.plan_pb2 import DagPlan
 from minicluster.rpc.resource_manager_pb2 import Allocation, ContainerExit, NodeReport, ToMaster
+from minicluster.rpc.sizes import Size
 from minicluster.rpc.umbilical_pb2 import FromContainer
 
 _EXIT_STATUS_WAIT_S = 3.0
@@ -96,8 +97,7 @@ class Application:
     def _node_changed(self, report: NodeReport) -> None:
         nodes = self.scheduler.nodes
         if report.state == NodeReport.RUNNING and report.id not in nodes.running:
-            capacity = Size(report.capacity.memory_mb, report.capacity.vcores)
-            nodes.join(report.id, Node(report.rack, capacity))
+            nodes.join(report.id, Node(report.rack, Size.of(report.capacity)))
             self.scheduler.log_node(report.id, NodeChanged.JOINED, report.rack)
         elif report.state == NodeReport.LOST:
             self.lose_node(report.id)
@@ -116,8 +116,7 @@ class Application:
         scheduler = self.scheduler
         containers = []
         for given in allocations:
-            size = Size(given.resources.memory_mb, given.resources.vcores)
-            container = Container(given.container, given.node, size)
+            container = Container(given.container, given.node, Size.of(given.resources))
             container.prewarmed = given.ask in scheduler.asks.prewarming
             if attempt := scheduler.asks.answered(given.ask):
                 # The resource manager picks a node that we avoid only if no other would do.
@@ -194,7 +193,6 @@ class Application:
     def begin(self, run: DagRun, started: journal.DagStarted) -> None:
         self.scheduler.run, self.scheduler.pool.dag = run, run.number
         run.start(started)
-        speculation.watch(run)
 
     def retire(self, run: DagRun) -> None:
         del self.unfinished[run.number]

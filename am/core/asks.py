@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 
 from am.core.commands import AskContainer, CancelAsk
-from am.core.model import Attempt, Size
+from am.core.model import Attempt
 from am.core.nodes import Nodes
 from am.core.outbox import Outbox
 from am.core.queues import Queue
+from minicluster.rpc.sizes import Size
 
 _PREWARM_PRIORITY = 2**30
 
@@ -19,16 +21,24 @@ class Asks:
         self._nodes = nodes
         self._ids = itertools.count(1)
         self._owners: dict[int, tuple[Queue, Attempt]] = {}
+        self._asking: Mapping[Queue, int] = {}
         self.prewarming: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._owners)
 
-    def keep(self, queue: Queue, wanted: int) -> None:
-        """Have `wanted` asks open for the queue.
+    def keep(self, wanted: Mapping[Queue, int]) -> None:
+        """Have so many asks open for each of these queues, and none for any other."""
+        for queue in self._asking:
+            if queue not in wanted:
+                self._keep(queue, 0)
+        for queue, count in wanted.items():
+            if len(queue.asks) != count:
+                self._keep(queue, count)
+        self._asking = wanted
 
-        They are made for its last attempts. Reuse serves the first, so asks are seldom cancelled.
-        """
+    def _keep(self, queue: Queue, wanted: int) -> None:
+        """They are made for its last attempts. Reuse serves the first, so few are cancelled."""
         while len(queue.asks) > wanted:
             self.cancel(queue, next(reversed(queue.asks)))
         if missing := wanted - len(queue.asks):

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from am.core import diagnostics, routing
-from am.core.model import Attempt, Commit, Task, Vertex
+from am.core import diagnostics, routing, speculation
+from am.core.model import Attempt, Commit, Completion, Task, Vertex
 from am.core.transitions import ATTEMPT, TASK, Event
 from minicluster.api.config import master
 from minicluster.rpc import journal_pb2 as journal
@@ -67,15 +67,26 @@ def start(run: DagRun, attempt: Attempt, started: journal.AttemptStarted) -> Non
     attempt.node, attempt.ran_in = started.node, started.container
     attempt.started_step = run.next_step()
     attempt.started_at = run.out.now
-    attempt.task.vertex.running[attempt] = None
+    vertex = attempt.task.vertex
+    if not vertex.running:
+        run.busy[vertex] = None
+        speculation.watch(run, vertex)
+    vertex.running[attempt] = None
     run.nodes_used.add(started.node)
+
+
+def _stop_running(run: DagRun, attempt: Attempt) -> None:
+    vertex = attempt.task.vertex
+    vertex.running.pop(attempt, None)
+    if not vertex.running:
+        run.busy.pop(vertex, None)
 
 
 def take_back(run: DagRun, attempt: Attempt) -> None:
     """It was queued in a container and never began."""
     if ATTEMPT.advance(attempt, Event.RETURN):
         run.log(attempt_returned=journal.AttemptReturned(id=attempt.id))
-        del attempt.task.vertex.running[attempt]
+        _stop_running(run, attempt)
         attempt.node = ""
         run.scheduler.remove(attempt, container_is_sound=True)
         run.scheduler.enqueue(attempt)
@@ -94,7 +105,7 @@ def end(run: DagRun, attempt: Attempt, ended: journal.AttemptEnded) -> None:
         return
     run.log(attempt_ended=ended)
     task = attempt.task
-    task.vertex.running.pop(attempt, None)
+    _stop_running(run, attempt)
     run.scheduler.remove(attempt, container_is_sound=attempt.state == SUCCEEDED)
     if attempt.state == SUCCEEDED:
         _succeed(run, attempt, ended)
@@ -152,6 +163,9 @@ def _publish(run: DagRun, attempt: Attempt, reports: list[journal.OutputReport])
     task = attempt.task
     for edge, report in zip(task.vertex.out_edges, reports, strict=False):
         run.edges_with_news[edge] = None
+        if task.index not in edge.totals.completed:
+            routing.add_to_totals(edge, task.index, report)
+            run.completions.append(Completion(edge, task.index, report.size_bytes))
         if routing.announce(edge, attempt, report):
             why = f"A re-run of {diagnostics.name_task(task)} wrote different output."
             for reader in routing.stale_readers(edge, task):

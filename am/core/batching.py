@@ -13,7 +13,6 @@ from am.core.nodes import Nodes
 from am.core.outbox import Outbox
 from am.core.queues import Queue
 from minicluster.api.config import master
-from minicluster.rpc import journal_pb2 as journal
 
 # A crash cannot be pinned on one attempt of a batch, so only large vertices are batched.
 _MIN_TASKS = 64
@@ -29,7 +28,7 @@ def size(queue: Queue, nodes: Nodes) -> int:
         or vertex.timed_runs < _MIN_TIMED
         or not vertex.batchable
         or vertex.conf[master.MAX_TASK_CONCURRENCY] > 0
-        or any(edge.source.state != journal.SUCCEEDED for edge in vertex.in_edges)
+        or vertex.unfinished_sources
     ):
         return 1
     by_time = int(_TARGET_S * vertex.timed_runs / (vertex.run_seconds + 1e-9))

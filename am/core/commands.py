@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from am.core.dag import DagRun
-    from am.core.model import Attempt, Container, Edge, Sink, Size, Vertex
+    from am.core.model import Attempt, Container, Edge, Sink, Vertex
+    from minicluster.rpc.sizes import Size
 
 
 class AskContainer(NamedTuple):

@@ -1,16 +1,20 @@
 """The life of one DAG and its vertices, from configuration to commit or abort.
 
 Each public method that takes a journal message logs it and applies it. Recovery feeds the logged
-messages through the same methods.
+messages through the same methods. Only rare events walk all vertices.
 """
 
 from __future__ import annotations
 
+import heapq
+from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 from am.core import attempts, diagnostics, routing
 from am.core.commands import AbortSinks, CommitSink, ForgetDag, PlanDag
-from am.core.model import Attempt, Commit, Edge, Task, Vertex, build_graph
+from am.core.graph import build_graph
+from am.core.model import Attempt, Commit, Completion, Edge, Task, Vertex
+from am.core.order import Order
 from am.core.outbox import Outbox
 from am.core.transitions import DAG, VERTEX, Event
 from minicluster.api.config import Config, master
@@ -34,6 +38,20 @@ class DagRun:
         self.scheduler = scheduler
         self.state = journal.NEW
         self.vertices, self.edges, self.sinks = build_graph(plan, self.conf)
+        self.vertex_named = {vertex.name: vertex for vertex in self.vertices}
+        # What every container is told.
+        self.preload = sorted({name for given in plan.vertices for name in given.preload})
+        self.event_receivers = [
+            *self.vertex_named,
+            *(f"{v.name}\t{source.name}" for v in plan.vertices for source in v.sources),
+        ]
+        self.order = Order(self.vertices, self.conf)
+        self.unfinished_vertices = len(self.vertices)
+        # The unfinished ones whose sources have all succeeded.
+        self.frontier = OrderedDict.fromkeys(v for v in self.vertices if not v.in_edges)
+        self.busy: dict[Vertex, None] = {}  # Those with a running attempt.
+        # What plugins are told. They read these by cursor.
+        self.completions: list[Completion] = []
         self.events: list[journal.EventSent] = []
         self.faults: list[journal.FaultInjected] = []
         self.nodes_used: set[str] = set()
@@ -42,7 +60,8 @@ class DagRun:
         self.sinks_ready = False
         self.aborting = False
         self._ending = journal.DagTerminating()
-        self._unfinished_vertices = len(self.vertices)
+        self._written_sinks: list[int] = []  # A heap. One may have been reopened since.
+        self._sink_is_committing = False
         self._counter_keys: set[str] = set()
         self._step = 0
 
@@ -63,12 +82,6 @@ class DagRun:
 
     def attempt(self, id: journal.AttemptId) -> Attempt:
         return self.vertices[id.vertex].tasks[id.task].attempts[id.number]
-
-    def holds_back(self, vertex: Vertex) -> bool:
-        """Tez's controlled order: it gets no container until its sources release every task."""
-        return self.conf[master.DAG_SCHEDULER].endswith("Controlled") and any(
-            edge.source.released < len(edge.source.tasks) for edge in vertex.in_edges
-        )
 
     def start(self, started: journal.DagStarted) -> None:
         DAG.advance(self, Event.START)
@@ -91,9 +104,8 @@ class DagRun:
             [(r.first_source, r.end_source, r.first_partition, r.end_partition) for r in t.reads]
             for t in decision.routes
         ]
-        members = list(edge.destination.plan.inputs[edge.input].edges)
-        earlier = members[: members.index(edge.index)]
-        edge.source_offset = sum(self.edges[member].totals.tasks for member in earlier)
+        if previous := edge.previous_member:
+            edge.source_offset = previous.source_offset + previous.totals.tasks
 
     def configure_vertex(self, decision: journal.VertexConfigured) -> None:
         self.log(vertex_configured=decision)
@@ -104,13 +116,15 @@ class DagRun:
             edge.totals.tasks = count
             edge.outputs, edge.digests = [b""] * count, [b""] * count
         self._move_vertex(vertex, Event.START)
+        self.order.note_releases(vertex)
         self._finish_vertex_if_done(vertex)
 
     def release_tasks(self, decision: journal.TasksReleased) -> None:
         self.log(tasks_released=decision)
-        tasks = self.vertices[decision.vertex].tasks
+        vertex = self.vertices[decision.vertex]
         for index in decision.tasks:
-            attempts.release(self, tasks[index])
+            attempts.release(self, vertex.tasks[index])
+        self.order.note_releases(vertex)
 
     def speculate(self, decision: journal.TaskSpeculated) -> None:
         self.log(task_speculated=decision)
@@ -143,10 +157,11 @@ class DagRun:
 
     def task_reopened(self, task: Task) -> None:
         task.vertex.succeeded -= 1
-        self._unfinished_vertices += self._move_vertex(task.vertex, Event.REOPEN)
+        if self._move_vertex(task.vertex, Event.REOPEN):
+            self._count_unfinished(task.vertex, 1)
 
     def node_lost(self, node: str) -> None:
-        if self.state != RUNNING or not self._unfinished_vertices:
+        if self.state != RUNNING or not self.unfinished_vertices:
             return
         for vertex in self.vertices:
             for task in vertex.tasks if vertex.out_edges else ():
@@ -160,10 +175,27 @@ class DagRun:
         if vertex.succeeded + vertex.failed < len(vertex.tasks) or vertex.state != RUNNING:
             return
         self._move_vertex(vertex, Event.SUCCEED)
-        self._unfinished_vertices -= 1
+        self._count_unfinished(vertex, -1)
         for task in vertex.tasks if vertex.failed else ():
             if task.state == FAILED:
                 attempts.publish_nothing(self, task)
+
+    def _count_unfinished(self, vertex: Vertex, change: int) -> None:
+        self.unfinished_vertices += change
+        self._place_frontier(vertex)
+        for edge in vertex.out_edges:
+            edge.destination.unfinished_sources += change
+            self._place_frontier(edge.destination)
+        for sink in vertex.sinks:
+            sink.unfinished_vertices += change
+            if not sink.unfinished_vertices:
+                heapq.heappush(self._written_sinks, sink.index)
+
+    def _place_frontier(self, vertex: Vertex) -> None:
+        if vertex.unfinished_sources or vertex.state == SUCCEEDED:
+            self.frontier.pop(vertex, None)
+        else:
+            self.frontier[vertex] = None
 
     def _move_vertex(
         self, vertex: Vertex, event: Event, cause: journal.Cause = journal.NO_CAUSE
@@ -203,12 +235,12 @@ class DagRun:
     def start_commit(self, started: journal.CommitStarted) -> None:
         self.log(commit_started=started)
         sink = self.sinks[started.sink]
-        sink.commit = Commit.STARTED
+        sink.commit, self._sink_is_committing = Commit.STARTED, True
         self.out.commands.append(CommitSink(sink))
 
     def finish_commit(self, finished: journal.CommitFinished) -> None:
         self.log(commit_finished=finished)
-        self.sinks[finished.sink].commit = Commit.FINISHED
+        self.sinks[finished.sink].commit, self._sink_is_committing = Commit.FINISHED, False
 
     def aborted(self, problems: str = "") -> None:
         cause = self._ending.cause
@@ -230,7 +262,7 @@ class DagRun:
             self.out.commands.extend(routing.take_news(edge))
 
     def commit_if_complete(self) -> None:
-        if self.state == RUNNING and not self._unfinished_vertices:
+        if self.state == RUNNING and not self.unfinished_vertices:
             DAG.advance(self, Event.COMMIT)
 
     def wind_up(self) -> None:
@@ -250,11 +282,11 @@ class DagRun:
 
     def _commit_next_sink(self) -> None:
         """One at a time, so that a failed commit keeps the later sinks from being published."""
-        if any(sink.commit is Commit.STARTED for sink in self.sinks):
+        if self._sink_is_committing:
             return
-        for sink in self.sinks:
-            ready = all(vertex.state == SUCCEEDED for vertex in sink.vertices)
-            if ready and sink.commit is Commit.NOT_STARTED:
+        while self._written_sinks:
+            sink = self.sinks[heapq.heappop(self._written_sinks)]
+            if sink.commit is Commit.NOT_STARTED and not sink.unfinished_vertices:
                 self.start_commit(journal.CommitStarted(sink=sink.index))
                 return
         if self.state == COMMITTING:

@@ -6,22 +6,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, cast
 
-from minicluster.api.config import Config, master
+from minicluster.api.config import Config
 from minicluster.api.managers import InEdge, Movement
 from minicluster.rpc import journal_pb2 as journal
-from minicluster.rpc.plan_pb2 import DagPlan, EdgePlan, SinkPlan, VertexPlan
-from minicluster.rpc.resource_manager_pb2 import LocalResource
+from minicluster.rpc.plan_pb2 import EdgePlan, SinkPlan, VertexPlan
+from minicluster.rpc.sizes import Size
 
 # First source, end source, first partition, end partition.
 Span = tuple[int, int, int, int]
-
-
-class Size(NamedTuple):
-    memory_mb: int
-    vcores: int
-
-    def holds(self, other: Size) -> bool:
-        return self.memory_mb >= other.memory_mb and self.vcores >= other.vcores
 
 
 class Setup(NamedTuple):
@@ -41,12 +33,17 @@ class Vertex:
     conf: Config = field(repr=False)
     size: Size = field(repr=False)
     setup: Setup = field(repr=False)
+    concurrency: int = field(repr=False)  # The most attempts that may hold a container.
     state: journal.State = journal.INITIALIZING
     in_edges: list[Edge] = field(default_factory=list, repr=False)
     out_edges: list[Edge] = field(default_factory=list, repr=False)
     sinks: list[Sink] = field(default_factory=list, repr=False)
-    ancestors: int = 0  # Bit i is set if vertex i is upstream.
     depth: int = 0
+    # Sets of vertices are ints, in which an earlier vertex has a higher bit.
+    bit: int = field(default=0, repr=False)
+    ancestors: int = field(default=0, repr=False)
+    later_unrelated: int = field(default=0, repr=False)  # After it, but not downstream of it.
+    unfinished_sources: int = 0
     configured: journal.VertexConfigured | None = field(default=None, repr=False)
     tasks: list[Task] = field(default_factory=list, repr=False)
     released: int = 0
@@ -60,12 +57,12 @@ class Vertex:
     run_seconds: float = 0.0
     squared_run_seconds: float = 0.0
     batchable: bool = True
+    watched: bool = False  # A look for slow tasks is planned.
 
     @property
     def room(self) -> int:
         """How many more of its attempts may hold a container."""
-        limit = self.conf[master.MAX_TASK_CONCURRENCY]
-        return limit - self.placed if limit > 0 else 2**31
+        return self.concurrency - self.placed
 
 
 @dataclass(slots=True, eq=False)
@@ -114,12 +111,15 @@ class Attempt:
 class Edge:
     """O(sources + destinations) in size, however many pairs it connects."""
 
-    def __init__(self, index: int, plan: EdgePlan, source: Vertex, destination: Vertex) -> None:
+    def __init__(
+        self, index: int, plan: EdgePlan, source: Vertex, destination: Vertex, input: int
+    ) -> None:
         self.index = index
         self.plan = plan
         self.source = source
         self.destination = destination
-        self.input = next(i for i, p in enumerate(destination.plan.inputs) if index in p.edges)
+        self.input = input
+        self.previous_member: Edge | None = None  # Of the same group.
         self.source_offset = 0  # Where its tasks begin among the sources of a group's input.
         movement = cast("Movement", EdgePlan.Movement.Name(plan.movement))
         self.totals = InEdge(movement, plan.concurrent, 0, destination.plan.inputs[self.input].name)
@@ -128,11 +128,18 @@ class Edge:
         self.outputs: list[bytes] = []
         self.snapshot: list[bytes] | None = None  # A copy of them, until one changes.
         self.digests: list[bytes] = []
-        self.completions: list[tuple[int, int]] = []  # Task and bytes, at each first success.
         self.news: list[tuple[int, bytes]] = []  # What running consumers have not been told.
 
     def reads(self, task: int, source: int) -> bool:
         return any(first <= source < end for first, end, _, _ in self.routes[task])
+
+
+class Completion(NamedTuple):
+    """A source task's first success."""
+
+    edge: Edge
+    task: int
+    size_bytes: int
 
 
 class Commit(Enum):
@@ -146,6 +153,7 @@ class Sink:
     index: int
     plan: SinkPlan
     vertices: list[Vertex]
+    unfinished_vertices: int
     commit: Commit = Commit.NOT_STARTED
 
 
@@ -167,37 +175,3 @@ class Container:
     attempts: dict[Attempt, None] = field(default_factory=dict, repr=False)
     idle_since: float = 0.0
     prewarmed: bool = False  # It has run nothing, so it can still take any job's code.
-
-
-def build_graph(plan: DagPlan, conf: Config) -> tuple[list[Vertex], list[Edge], list[Sink]]:
-    files, code = (
-        tuple(resource.digest for resource in plan.resources if resource.use == use)
-        for use in (LocalResource.WORK_DIR, LocalResource.PYTHON_PATH)
-    )
-    vertices = []
-    for index, given in enumerate(plan.vertices):
-        own = conf | Config.from_json(given.conf_json)
-        size = Size(given.resources.memory_mb, given.resources.vcores)
-        setup = Setup(frozenset(given.env.items()), files, code, own[master.CONTAINER_LAUNCH])
-        vertices.append(Vertex(index, given, given.name, own, size, setup))
-
-    edges = [
-        Edge(index, given, vertices[given.source], vertices[given.destination])
-        for index, given in enumerate(plan.edges)
-    ]
-    for edge in edges:
-        edge.source.out_edges.append(edge)
-        edge.destination.in_edges.append(edge)
-    for vertex in vertices:
-        for edge in vertex.in_edges:
-            vertex.ancestors |= edge.source.ancestors | 1 << edge.source.index
-            vertex.depth = max(vertex.depth, edge.source.depth + 1)
-
-    sinks = [
-        Sink(index, given, [vertices[v] for v in given.vertices])
-        for index, given in enumerate(plan.sinks)
-    ]
-    for sink in sinks:
-        for vertex in sink.vertices:
-            vertex.sinks.append(sink)
-    return vertices, edges, sinks

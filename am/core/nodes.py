@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from am.core.model import Size, Task
+from am.core.model import Task
 from minicluster.api.config import Config, master
 from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.sizes import Size
 
 
 class Node(NamedTuple):

@@ -5,22 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from am.core import attempts
-from am.core.queues import Queue
+from am.core.queues import Backlog
 from minicluster.rpc import journal_pb2 as journal
 
 if TYPE_CHECKING:
     from am.core.dag import DagRun
 
 
-def make_room(run: DagRun, waiting: list[Queue]) -> None:
-    """Kill consumers, newest first, for the first of the queues that has any."""
-    busy = [vertex for vertex in run.vertices if vertex.running]
-    for queue in waiting:
+def make_room(run: DagRun, backlog: Backlog) -> None:
+    """Kill consumers, newest first, for the first of the waiting vertices that has any."""
+    upstream = 0
+    for vertex in run.busy:
+        upstream |= vertex.ancestors
+    for queue in backlog.eligible(run.order.admitted & upstream):
         avoided = next(iter(queue.attempts)).avoided
         victims = [
             attempt
-            for vertex in busy
-            if vertex.ancestors >> queue.vertex.index & 1
+            for vertex in run.busy
+            if vertex.ancestors >> queue.vertex.bit & 1
             for attempt in vertex.running
             if attempt.node not in avoided
         ]

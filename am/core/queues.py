@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
@@ -69,3 +70,50 @@ class Queue:
             yield from (self._by_node[mate] for mate in rack if mate in self._by_node)
         if reach is Reach.ANYWHERE:
             yield self.attempts
+
+
+class Backlog:
+    """The queues of all vertices. Finding the best few does not walk the others."""
+
+    def __init__(self) -> None:
+        self.queue_of: dict[Attempt, Queue] = {}
+        self._queues: dict[int, list[Queue]] = {}  # By the vertex's bit, best first.
+        self._waiting = 0  # The set of those vertices.
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, attempt: Attempt, priority: int, now: float) -> None:
+        vertex = attempt.task.vertex
+        if not (queues := self._queues.setdefault(vertex.bit, [])):
+            self._waiting |= 1 << vertex.bit
+        for queue in queues:
+            if queue.priority == priority:
+                break
+        else:
+            queue = Queue(vertex, priority, now)
+            bisect.insort(queues, queue, key=lambda queue: queue.priority)
+        self.queue_of[attempt] = queue
+        queue.add(attempt)
+
+    def remove(self, attempt: Attempt) -> Queue | None:
+        """The queue that it was in, if any."""
+        if queue := self.queue_of.pop(attempt, None):
+            queue.remove(attempt)
+            if not queue.attempts:
+                bit = queue.vertex.bit
+                self._queues[bit].remove(queue)
+                if not self._queues[bit]:
+                    del self._queues[bit]
+                    self._waiting ^= 1 << bit
+        return queue
+
+    def eligible(self, among: int) -> Iterator[Queue]:
+        """Those that may be served now, best first. None is ahead of a waiting ancestor."""
+        left = self._waiting & among
+        while left:
+            queues = self._queues[left.bit_length() - 1]
+            vertex = queues[0].vertex
+            left &= vertex.later_unrelated
+            if vertex.room > 0:
+                yield from queues

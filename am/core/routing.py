@@ -34,13 +34,10 @@ def announce(edge: Edge, attempt: Attempt, report: OutputReport) -> bool:
     edge.snapshot = None
     edge.news.append((source, encoded))
     earlier, edge.digests[source] = edge.digests[source], report.digest
-    if source not in edge.totals.completed:
-        _add_to_totals(edge, source, report)
     return bool(earlier) and earlier != report.digest
 
 
-def _add_to_totals(edge: Edge, source: int, report: OutputReport) -> None:
-    edge.completions.append((source, report.size_bytes))
+def add_to_totals(edge: Edge, source: int, report: OutputReport) -> None:
     totals = edge.totals
     totals.completed.add(source)
     totals.reports += report.HasField("size_bytes")

@@ -6,7 +6,9 @@ only for a while, and a producer with no room takes that of its consumers (`pree
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from am.core import attempts, batching, preemption, routing
@@ -16,15 +18,19 @@ from am.core.model import Attempt, Container, ContainerState, Setup, Vertex
 from am.core.nodes import Nodes
 from am.core.outbox import Outbox
 from am.core.pool import Pool
-from am.core.queues import Queue, Reach
+from am.core.queues import Backlog, Queue, Reach
 from minicluster.api.config import Config, master
 from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.sizes import Size
 
 if TYPE_CHECKING:
     from am.core.dag import DagRun
 
 _AVOID_NODE_S = 1.0
 _SHUN_NODE_S = 30.0
+_SMALLEST = Size(1, 1)
+# Queues that are looked at, beyond as many as the cluster could serve at once.
+_LOOK_AHEAD = 8
 
 
 class Scheduler:
@@ -39,8 +45,7 @@ class Scheduler:
         self.blocked = False  # None of our asks fits anywhere.
         self.contended = False  # Another application waits for room.
         self.shunned: set[str] = set()
-        self._queues: dict[int, Queue] = {}
-        self._queue_of: dict[Attempt, Queue] = {}
+        self._backlog = Backlog()
 
     def enqueue(self, attempt: Attempt) -> None:
         assert self.run
@@ -55,25 +60,16 @@ class Scheduler:
                 attempt.avoided = frozenset()
             else:
                 self._out.after(_AVOID_NODE_S, attempt, partial(self._stop_avoiding, attempt))
-        if priority not in self._queues:
-            is_last = priority > next(reversed(self._queues), -1)
-            self._queues[priority] = Queue(vertex, priority, self._out.now)
-            if not is_last:
-                self._queues = dict(sorted(self._queues.items()))
-        queue = self._queue_of[attempt] = self._queues[priority]
-        queue.add(attempt)
+        self._backlog.add(attempt, priority, self._out.now)
 
     def _stop_avoiding(self, attempt: Attempt) -> None:
         attempt.avoided = frozenset()
-        if queue := self._queue_of.get(attempt):
+        if queue := self._backlog.queue_of.get(attempt):
             self.asks.cancel(queue, attempt)
 
     def dequeue(self, attempt: Attempt) -> None:
-        if queue := self._queue_of.pop(attempt, None):
-            queue.remove(attempt)
+        if queue := self._backlog.remove(attempt):
             self.asks.cancel(queue, attempt)
-            if not queue.attempts:
-                del self._queues[queue.priority]
 
     def remove(self, attempt: Attempt, *, container_is_sound: bool) -> None:
         """Take the attempt out of its queue or container."""
@@ -146,37 +142,25 @@ class Scheduler:
             self._start(attempt, container)
 
     def schedule(self) -> None:
-        for container in list(self.pool.idle) if self._queues else ():
+        for container in list(self.pool.idle) if self._backlog else ():
             self._offer_to_twins(container)
-        for container in list(self.pool.idle) if self._queues or self.contended else ():
+        for container in list(self.pool.idle) if self._backlog or self.contended else ():
             self._offer(container)
+        wanted = {queue: self._containers_wanted(queue) for queue in self._eligible()}
         # As in Tez, the idle time counts only while no attempt could use the container.
-        if self.pool.expired and not self._eligible():
+        if self.pool.expired and not wanted:
             self.pool.release_expired()
-        if not self._queues:
-            return
-        eligible = self._eligible()
-        wanted = {queue.priority: self._containers_wanted(queue) for queue in eligible}
-        for priority, queue in self._queues.items():
-            self.asks.keep(queue, wanted.get(priority, 0))
-        if self.blocked and not self.pool.stopping:
+        self.asks.keep(wanted)
+        if wanted and self.blocked and not self.pool.stopping:
             assert self.run
-            preemption.make_room(self.run, eligible)
+            preemption.make_room(self.run, self._backlog)
 
-    def _eligible(self) -> list[Queue]:
-        """The queues that may be served now, best first. None is ahead of a waiting ancestor."""
-        if not (self.run and self.run.sinks_ready):
-            return []
-        waiting = 0
-        for queue in self._queues.values():
-            waiting |= 1 << queue.vertex.index
-        return [
-            queue
-            for queue in self._queues.values()
-            if not queue.vertex.ancestors & waiting
-            and queue.vertex.room > 0
-            and not self.run.holds_back(queue.vertex)
-        ]
+    def _eligible(self) -> Iterator[Queue]:
+        """The best of the queues that may be served now. The others' turn comes as these empty."""
+        if not (self._backlog and self.run and self.run.sinks_ready):
+            return iter(())
+        most = self.nodes.slots(_SMALLEST) + _LOOK_AHEAD
+        return islice(self._backlog.eligible(self.run.order.admitted), most)
 
     def _containers_wanted(self, queue: Queue) -> int:
         # At least one, so that the resource manager says when and why there is no room.
@@ -191,9 +175,9 @@ class Scheduler:
 
     def _offer(self, container: Container) -> None:
         """Give an idle container work, let it wait for work, or release it."""
-        eligible = self._eligible()
-        may_wait = not eligible and not self.contended
-        for queue in eligible:
+        is_in_the_way, may_wait = self.contended, False
+        for queue in self._eligible():
+            is_in_the_way = True
             if not _suits(container, queue.vertex):
                 continue
             waited = self._out.now - max(container.idle_since, queue.since)
@@ -206,7 +190,7 @@ class Scheduler:
             if patience > 0:
                 may_wait = True
                 self._out.after(patience + 1e-6, ("reach", container.id), lambda: None)
-        if not may_wait:
+        if is_in_the_way and not may_wait:
             self.pool.release(container)
 
     def _reach_after(self, waited: float) -> tuple[Reach, float]:

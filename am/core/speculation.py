@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from am.core.model import Attempt, Vertex
-from minicluster.api.config import master
+from minicluster.api.config import Key, master
 from minicluster.rpc import journal_pb2 as journal
 
 if TYPE_CHECKING:
@@ -16,14 +16,20 @@ if TYPE_CHECKING:
 _MIN_COMPLETE_SHARE = 0.05
 
 
-def watch(run: DagRun) -> None:
-    for vertex in run.vertices:
-        if vertex.conf[master.SPECULATION]:
-            _scan(run, vertex)
+def watch(run: DagRun, vertex: Vertex) -> None:
+    """Look for slow tasks from now on, for as long as any of the vertex's run."""
+    if vertex.conf[master.SPECULATION] and not vertex.watched:
+        vertex.watched = True
+        _scan_after(master.SCAN_INTERVAL_MS, run, vertex)
+
+
+def _scan_after(pause_ms: Key[int], run: DagRun, vertex: Vertex) -> None:
+    run.out.after(vertex.conf[pause_ms] / 1000, vertex, partial(_scan, run, vertex))
 
 
 def _scan(run: DagRun, vertex: Vertex) -> None:
-    if run.state != journal.RUNNING:
+    if run.state != journal.RUNNING or not vertex.running:
+        vertex.watched = False
         return
     alone = [a for a in vertex.running if len(a.task.live_attempts) == 1]
     duplicates = len({attempt.task for attempt in vertex.running}) - len(alone)
@@ -34,7 +40,7 @@ def _scan(run: DagRun, vertex: Vertex) -> None:
     if best and gains[best] > 0 and duplicates < allowed:
         run.speculate(journal.TaskSpeculated(vertex=vertex.index, task=best.task.index))
         pause = master.SCAN_PAUSE_MS
-    run.out.after(vertex.conf[pause] / 1000, vertex, partial(_scan, run, vertex))
+    _scan_after(pause, run, vertex)
 
 
 def _gain(attempt: Attempt, now: float) -> float:

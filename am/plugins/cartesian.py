@@ -59,19 +59,19 @@ class PartitionedProductVertexManager(VertexManager):
             routes[source] = FixedReads([reads[one[edge.input]] for one in wanted])
         ctx.set_parallelism(len(wanted), routes)
         self._slow_start = SlowStart(ctx.conf, cartesian.SLOW_START_MIN, cartesian.SLOW_START_MAX)
-        self._released = 0
+        self._producers = sum(edge.tasks for edge in self._edges.values())
+        self._finished = self._released = 0
         self._release(ctx)
 
     def on_source_task_completed(
         self, ctx: VertexManagerContext, vertex: str, task: int, output_bytes: int
     ) -> None:
+        self._finished += vertex in self._edges
         self._release(ctx)
 
     def _release(self, ctx: VertexManagerContext) -> None:
-        edges = self._edges.values()
-        producers = sum(edge.tasks for edge in edges)
-        done = Fraction(sum(len(edge.completed) for edge in edges), producers) if producers else 1
-        due = math.floor(ctx.parallelism * self._slow_start.share_due(Fraction(done)))
+        done = Fraction(self._finished, self._producers) if self._producers else Fraction(1)
+        due = math.floor(ctx.parallelism * self._slow_start.share_due(done))
         ctx.schedule(range(self._released, due))
         self._released = due
 
@@ -89,6 +89,7 @@ class ChunkedProductVertexManager(VertexManager):
             for name in self._inputs
         ]
         self._is_sized = False
+        self._unknown = [edge for factor in self._factors for edge in factor.edges.values()]
         self._size_if_possible(ctx)
 
     def on_source_task_completed(
@@ -101,11 +102,12 @@ class ChunkedProductVertexManager(VertexManager):
 
     def _size_if_possible(self, ctx: VertexManagerContext) -> None:
         factors, conf = self._factors, ctx.conf
-        edges = [edge for factor in factors for edge in factor.edges.values()]
+        while self._unknown and _tells_enough(self._unknown[-1], conf, len(factors)):
+            self._unknown.pop()
         if any(factor.is_empty for factor in factors):
             self._is_sized = True
             ctx.set_parallelism(0)
-        elif all(_tells_enough(edge, conf, len(factors)) for edge in edges):
+        elif not self._unknown:
             self._is_sized = True
             self._cut(ctx)
             for factor in factors:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
+
 from minicluster.api.managers import VertexManager, VertexManagerContext
 
 
@@ -25,19 +28,24 @@ class InputReadyVertexManager(VertexManager):
         if counts:
             ctx.set_parallelism(next(iter(counts.values())))
         awaited = [edge for edge in ctx.edges.values() if not edge.concurrent]
-        self._twins = [edge for edge in awaited if edge.movement == "ONE_TO_ONE"]
-        self._others = [edge for edge in awaited if edge.movement != "ONE_TO_ONE"]
-        self._others_done = False
-        ctx.schedule(self._newly_ready(ctx, []))
+        self._twin_edges = sum(edge.movement == "ONE_TO_ONE" for edge in awaited)
+        self._twins_done: Counter[int] = Counter()
+        self._others_left = sum(edge.tasks for edge in awaited if edge.movement != "ONE_TO_ONE")
+        self._release(ctx, range(ctx.parallelism))
 
     def on_source_task_completed(
         self, ctx: VertexManagerContext, vertex: str, task: int, output_bytes: int
     ) -> None:
-        twin = ctx.edges[vertex].movement == "ONE_TO_ONE"
-        ctx.schedule(self._newly_ready(ctx, [task] if twin else []))
+        edge = ctx.edges[vertex]
+        if edge.concurrent:
+            return
+        if edge.movement == "ONE_TO_ONE":
+            self._twins_done[task] += 1
+            self._release(ctx, [task])
+        else:
+            self._others_left -= 1
+            self._release(ctx, range(ctx.parallelism))
 
-    def _newly_ready(self, ctx: VertexManagerContext, candidates: list[int]) -> list[int]:
-        if not self._others_done:
-            self._others_done = all(len(edge.completed) == edge.tasks for edge in self._others)
-            candidates = list(range(ctx.parallelism)) if self._others_done else []
-        return [t for t in candidates if all(t in edge.completed for edge in self._twins)]
+    def _release(self, ctx: VertexManagerContext, candidates: Iterable[int]) -> None:
+        candidates = () if self._others_left else candidates
+        ctx.schedule(task for task in candidates if self._twins_done[task] == self._twin_edges)

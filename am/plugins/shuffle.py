@@ -20,6 +20,10 @@ class ShuffleVertexManager(SlowStartVertexManager):
 
     _shares: Sequence[_Share] = ()
 
+    def on_start(self, ctx: VertexManagerContext) -> None:
+        self._is_tied_to_a_twin = any(e.movement == "ONE_TO_ONE" for e in ctx.edges.values())
+        super().on_start(ctx)
+
     def _awaited_edges(self, ctx: VertexManagerContext) -> Mapping[str, InEdge]:
         edges = {name: e for name, e in ctx.edges.items() if e.movement == "SCATTER_GATHER"}
         if not edges:
@@ -43,8 +47,7 @@ class ShuffleVertexManager(SlowStartVertexManager):
         return sizes if len(sizes) == tasks else [0] * tasks
 
     def _decide_parallelism(self, ctx: VertexManagerContext, done: Fraction) -> bool:
-        tied_to_a_twin = any(edge.movement == "ONE_TO_ONE" for edge in ctx.edges.values())
-        if ctx.parallelism == 0 or tied_to_a_twin or not self._resizes(ctx):
+        if ctx.parallelism == 0 or self._is_tied_to_a_twin or not self._resizes(ctx):
             return True
         given = ctx.parallelism > 0
         partitions = ctx.parallelism if given else ctx.conf[master.AUTO_PARTITIONS]

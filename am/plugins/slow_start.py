@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -35,6 +36,8 @@ class SlowStartVertexManager(VertexManager):
     def on_start(self, ctx: VertexManagerContext) -> None:
         self._slow_start = self._read_fractions(ctx.conf)
         self._edges = self._awaited_edges(ctx)
+        # A heap of each source's share of finished tasks, as it was last looked at.
+        self._progress = sorted((Fraction(0), name) for name, e in self._edges.items() if e.tasks)
         self._unreleased: list[int] | None = None
         self._advance(ctx)
 
@@ -57,9 +60,17 @@ class SlowStartVertexManager(VertexManager):
     def _task_sizes(self, tasks: int) -> Sequence[int]:
         return [0] * tasks
 
+    def _least_done(self) -> Fraction:
+        while self._progress:
+            known, name = self._progress[0]
+            edge = self._edges[name]
+            if (done := Fraction(len(edge.completed), edge.tasks)) == known:
+                return done
+            heapq.heapreplace(self._progress, (done, name))
+        return Fraction(1)
+
     def _advance(self, ctx: VertexManagerContext) -> None:
-        fractions = [Fraction(len(e.completed), e.tasks) for e in self._edges.values() if e.tasks]
-        done = min(fractions, default=Fraction(1))
+        done = self._least_done()
         if self._unreleased is None:
             if not self._decide_parallelism(ctx, done):
                 return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from functools import partial
 
 from am.core.dag import DagRun
@@ -26,7 +27,7 @@ class Committers:
         self._lock = threading.Lock()
         # Those that have neither committed nor aborted.
         self._open: dict[Sink, OutputCommitter] = {}
-        self._prepared: set[Sink] = set()
+        self._unprepared = iter(run.sinks)
         folder = blobs.dag_folder(host.staging_dir, run.number)
         self._results = blobs.Packer(_INLINE_BYTES, partial(blobs.stage, folder=folder))
 
@@ -39,14 +40,14 @@ class Committers:
             except BaseException as error:
                 self._failed(sink, journal.INIT_FAILURE, "be loaded", error)
         if run.state != journal.TERMINATING:
-            self._set_up([s for s, c in self._open.items() if _overrides(c, "setup")])
+            self._set_up(iter([s for s, c in self._open.items() if _overrides(c, "setup")]))
 
-    def _set_up(self, sinks: list[Sink]) -> None:
-        if sinks:
+    def _set_up(self, sinks: Iterator[Sink]) -> None:
+        if first := next(sinks, None):
             self._loop.run_aside(
-                partial(self._call_setup, sinks[0]),
-                lambda _: self._set_up(sinks[1:]),
-                partial(self._failed, sinks[0], journal.INIT_FAILURE, "set up"),
+                partial(self._call_setup, first),
+                lambda _: self._set_up(sinks),
+                partial(self._failed, first, journal.INIT_FAILURE, "set up"),
             )
             return
         self._run.sinks_ready = True
@@ -74,7 +75,6 @@ class Committers:
         if sink not in self._open:
             self._loop.post(self._committed, journal.CommitFinished(sink=sink.index))
         elif later := self._next_to_prepare(sink):
-            self._prepared.add(later)
             self._loop.run_aside(
                 partial(self._call_prepare, later, _outputs(later)),
                 lambda _: self._commit_unless_failed(sink),
@@ -91,7 +91,7 @@ class Committers:
         """What would fail the commit of a later sink must show before this one is published."""
         if self._run.state != journal.COMMITTING:
             return None
-        later = (s for s in self._run.sinks if s is not committing and s not in self._prepared)
+        later = (sink for sink in self._unprepared if sink is not committing)
         return next((s for s in later if _overrides(self._open.get(s), "prepare")), None)
 
     def _call_prepare(self, sink: Sink, outputs: list[TaskOutput]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import pickle
+from collections import defaultdict
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,11 +40,17 @@ class Initializers:
         self._blob_folder = blob_folder
         self._splits: dict[tuple[Vertex, str], list[Split]] = {}
         self._unfinished: set[tuple[Vertex, str]] = set()
-        self.waiters: list[_Waiter] = []
+        self._waiters: defaultdict[Vertex, list[_Waiter]] = defaultdict(list)  # By sender.
+        self._waiting = 0
+        self.newly_split: list[Vertex] = []  # The planner takes them.
 
     @property
     def at_work(self) -> bool:
-        return len(self._unfinished) > len(self.waiters)
+        return len(self._unfinished) > self._waiting
+
+    @property
+    def waiters(self) -> list[_Waiter]:
+        return [waiter for waiters in self._waiters.values() for waiter in waiters]
 
     def start(self, vertex: Vertex) -> None:
         for source in _initialized_sources(vertex):
@@ -69,6 +76,7 @@ class Initializers:
     def _done(self, key: tuple[Vertex, str], splits: list[Split]) -> None:
         self._unfinished.remove(key)
         self._splits[key] = splits
+        self.newly_split.append(key[0])
 
     def _failed(self, key: tuple[Vertex, str], error: BaseException) -> None:
         vertex, name = key
@@ -113,7 +121,7 @@ class Initializers:
 
     def _wait_for_events(self, vertex: str, source: str, sender: str) -> list[Any]:
         """Runs on the initializer's thread."""
-        senders = {candidate.name: candidate for candidate in self._run.vertices}
+        senders = self._run.vertex_named
         if sender not in senders:
             raise ValueError(f"The DAG has no vertex {sender!r}, only {', '.join(senders)}.")
         waiter = _Waiter(vertex, source, senders[sender], Future())
@@ -121,28 +129,29 @@ class Initializers:
         return [pickle.loads(payload) for payload in waiter.events.result()]
 
     def _add_waiter(self, waiter: _Waiter) -> None:
-        self.waiters.append(waiter)
+        self._waiters[waiter.sender].append(waiter)
+        self._waiting += 1
         self.wake_waiters()
 
     def wake_waiters(self) -> None:
-        for waiter in list(self.waiters):
-            if self._run.state != journal.RUNNING:
-                waiter.events.set_exception(AttemptCancelled())
-            elif waiter.sender.state == journal.SUCCEEDED:
-                waiter.events.set_result(self._events_for(waiter))
-            else:
-                continue
-            self.waiters.remove(waiter)
+        is_over = self._run.state != journal.RUNNING
+        for sender in [s for s in self._waiters if is_over or s.state == journal.SUCCEEDED]:
+            sent = self._events_of(sender)
+            for waiter in self._waiters.pop(sender):
+                self._waiting -= 1
+                if is_over:
+                    waiter.events.set_exception(AttemptCancelled())
+                else:
+                    waiter.events.set_result(sent[waiter.vertex, waiter.source])
 
-    def _events_for(self, waiter: _Waiter) -> list[bytes]:
-        events = [
-            event
-            for event in self._run.events
-            if (event.vertex, event.source) == (waiter.vertex, waiter.source)
-            and event.id.vertex == waiter.sender.index
-            and self._run.attempt(event.id).state == journal.SUCCEEDED
-        ]
-        return [event.payload for event in sorted(events, key=lambda event: event.id.task)]
+    def _events_of(self, sender: Vertex) -> defaultdict[tuple[str, str], list[bytes]]:
+        """What its winning attempts sent, by vertex and source, in task order."""
+        run, sent = self._run, defaultdict(list)
+        own = (event for event in run.events if event.id.vertex == sender.index)
+        for event in sorted(own, key=lambda event: event.id.task):
+            if run.attempt(event.id).state == journal.SUCCEEDED:
+                sent[event.vertex, event.source].append(event.payload)
+        return sent
 
 
 def _initialized_sources(vertex: Vertex) -> list[SourcePlan]:

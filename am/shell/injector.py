@@ -52,7 +52,7 @@ class Injector:
             is_waiting = not (fault.attempts or self._times_fired[index])
             if is_waiting and self._is_live and self._is_due(fault):
                 self._fire(index, fault)
-        if self._is_live and all(vertex.state == journal.SUCCEEDED for vertex in run.vertices):
+        if self._is_live and not run.unfinished_vertices:
             for index, fault in enumerate(self._faults):
                 if not (self._times_fired[index] or fault.optional):
                     self._fail(fault, f"never fired: {self._why_not_fired(fault)}")

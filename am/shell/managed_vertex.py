@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from am.core.dag import DagRun
-from am.core.model import Vertex
+from am.core.model import Completion, Vertex
 from am.shell.plugins import load_plugin
 from minicluster.api.config import master
 from minicluster.api.errors import InvalidDAG
@@ -31,10 +32,12 @@ class ManagedVertex:
         self.edge_managers: dict[str, EdgeManager] = {}
         self.scheduled: list[int] = []
         self.outgoing_events: list[tuple[int, bytes]] = []
-        self.completions_seen = [0] * len(vertex.in_edges)
-        self.events_seen = 0
+        self.unconfigured_sources = sum(not edge.source.configured for edge in vertex.in_edges)
+        # What its manager has yet to hear.
+        self.events: list[bytes] = []
+        self.completions: list[Completion] = []
 
-    @property
+    @cached_property
     def sources(self) -> Mapping[str, int]:
         return {name: edge.tasks for name, edge in self.edges.items()}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import operator
 import pickle
 from collections import defaultdict
@@ -45,7 +46,10 @@ class Planner:
         self._managed = [ManagedVertex(run, vertex) for vertex in run.vertices]
         self._stalls = StallWatch(run, self._managed, initializers)
         self._edge_managers: dict[Edge, EdgeManager] = {}
-        self._unpartitioned = [edge for edge in run.edges if edge.totals.partitions is None]
+        # A heap of the vertices with news. Sources go first, so one pass configures a whole chain.
+        self._due = list(range(len(run.vertices)))
+        self._events_seen = self._completions_seen = 0
+        self._newly_released = [vertex for vertex in run.vertices if vertex.released]
         # What managers sent to each task. A later attempt gets it again.
         self.task_events: defaultdict[tuple[Vertex, int], list[bytes]] = defaultdict(list)
         for managed in self._managed if run.state == journal.RUNNING else ():
@@ -56,23 +60,39 @@ class Planner:
         """Tell the managers what has happened since the last call."""
         run = self.run
         self._initializers.wake_waiters()
+        self._sort_news()
         vertex = run.vertices[0]
         try:
-            for managed in self._managed:
-                if run.state != journal.RUNNING:
-                    return
+            while self._due and run.state == journal.RUNNING:
+                managed = self._managed[heapq.heappop(self._due)]
                 vertex = managed.model
                 if managed.manager is not None or self._start(managed):
-                    self._pass_on_news(managed)
+                    _pass_on_news(managed)
                     self._apply_decisions(managed)
             # Last, so that a destination's manager could still choose the number of partitions.
-            for edge in [edge for edge in self._unpartitioned if edge.source.released]:
-                vertex = edge.destination
-                self._partition(edge)
+            while self._newly_released and run.state == journal.RUNNING:
+                for edge in self._newly_released.pop().out_edges:
+                    vertex = edge.destination
+                    self._partition(edge)
         except BaseException as error:
             why = f"{explain(error)}\n\nVertex {vertex.name!r} could not be planned."
             run.fail(journal.AM_USERCODE_FAILURE, why, vertex)
         self._stalls.check()
+
+    def _sort_news(self) -> None:
+        run = self.run
+        for event in run.events[self._events_seen :]:
+            if not event.source:
+                self._wake(run.vertex_named[event.vertex]).events.append(event.payload)
+        for completion in run.completions[self._completions_seen :]:
+            self._wake(completion.edge.destination).completions.append(completion)
+        self._events_seen, self._completions_seen = len(run.events), len(run.completions)
+        while self._initializers.newly_split:
+            self._wake(self._initializers.newly_split.pop())
+
+    def _wake(self, vertex: Vertex) -> ManagedVertex:
+        heapq.heappush(self._due, vertex.index)
+        return self._managed[vertex.index]
 
     def _start(self, managed: ManagedVertex) -> bool:
         vertex = managed.model
@@ -81,8 +101,7 @@ class Planner:
             managed.manager = VertexManager()
             managed.schedule(t.index for t in vertex.tasks if t.state == journal.NEW)
             return True
-        sources_known = all(edge.source.configured for edge in vertex.in_edges)
-        if not (sources_known and self._initializers.finished(vertex)):
+        if managed.unconfigured_sources or not self._initializers.finished(vertex):
             return False
         if twins := [e.tasks for e in managed.edges.values() if e.movement == "ONE_TO_ONE"]:
             managed.parallelism = twins[0]
@@ -91,21 +110,6 @@ class Planner:
         managed.manager = managed.choose_manager()
         managed.manager.on_start(managed)
         return True
-
-    def _pass_on_news(self, managed: ManagedVertex) -> None:
-        manager, seen = managed.manager, managed.completions_seen
-        assert manager is not None
-        # Events first: a task sends them before it completes.
-        if managed.events_seen < len(self.run.events):
-            for event in self.run.events[managed.events_seen :]:
-                if event.vertex == managed.vertex and not event.source:
-                    manager.on_event(managed, pickle.loads(event.payload))
-            managed.events_seen = len(self.run.events)
-        for position, edge in enumerate(managed.model.in_edges):
-            if seen[position] < len(edge.completions):
-                for task, size in edge.completions[seen[position] :]:
-                    manager.on_source_task_completed(managed, edge.source.name, task, size)
-                seen[position] = len(edge.completions)
 
     def _apply_decisions(self, managed: ManagedVertex) -> None:
         vertex = managed.model
@@ -122,9 +126,10 @@ class Planner:
             new = [t for t in managed.scheduled if vertex.tasks[t].state == journal.NEW]
             managed.scheduled.clear()
             if new:
+                self._newly_released += [vertex] * (not vertex.released)
                 self.run.release_tasks(journal.TasksReleased(vertex=vertex.index, tasks=new))
-        while managed.outgoing_events:
-            task, payload = managed.outgoing_events.pop(0)
+        outgoing, managed.outgoing_events = managed.outgoing_events, []
+        for task, payload in outgoing:
             self.task_events[vertex, task].append(payload)
             for attempt in vertex.tasks[task].attempts:
                 if attempt.state == journal.RUNNING:
@@ -133,15 +138,18 @@ class Planner:
     def _configure(self, managed: ManagedVertex) -> None:
         vertex, tasks = managed.model, managed.parallelism
         for edge in vertex.in_edges:
-            if edge.totals.partitions is None:
-                self._partition(edge)
+            self._partition(edge)
             manager = self._edge_manager(edge, managed.edge_managers.get(edge.source.name))
             self.run.route_edge(_bounded(_route(edge, manager, tasks), "routes"))
         sources = self._initializers.divide(vertex, tasks)
         decision = journal.VertexConfigured(vertex=vertex.index, parallelism=tasks, sources=sources)
         self.run.configure_vertex(_bounded(decision, "splits"))
+        for edge in vertex.out_edges:
+            self._wake(edge.destination).unconfigured_sources -= 1
 
     def _partition(self, edge: Edge) -> None:
+        if edge.totals.partitions is not None:
+            return
         basis = self._managed[edge.destination.index].partition_basis
         if basis < 0:
             basis = edge.destination.conf[master.AUTO_PARTITIONS]
@@ -150,7 +158,6 @@ class Planner:
             raise ValueError(
                 f"{_name(edge)} can have 0 to {MAX_TASKS:,} partitions, not {partitions:,}."
             )
-        self._unpartitioned.remove(edge)
         # Producers need somewhere to write, even if the destination has no task.
         decision = journal.EdgePartitioned(edge=edge.index, partitions=max(partitions, 1))
         self.run.partition_edge(decision)
@@ -163,6 +170,18 @@ class Planner:
         manager.initialize(EdgeManagerContext(edge.source.name, to.vertex, to.conf, to.edges))
         self._edge_managers[edge] = manager
         return manager
+
+
+def _pass_on_news(managed: ManagedVertex) -> None:
+    manager = managed.manager
+    assert manager is not None
+    # Events first: a task sends them before it completes.
+    for payload in managed.events:
+        manager.on_event(managed, pickle.loads(payload))
+    for edge, task, size in managed.completions:
+        manager.on_source_task_completed(managed, edge.source.name, task, size)
+    managed.events.clear()
+    managed.completions.clear()
 
 
 def _bounded(decision: _Decision, what: str) -> _Decision:

@@ -47,12 +47,9 @@ class StallWatch:
         run = self._run
         if run.state != journal.RUNNING or self._initializers.at_work:
             return False
-        busy = [vertex for vertex in run.vertices if _has_live_tasks(vertex)]
-        if any(all(e.source.state == journal.SUCCEEDED for e in v.in_edges) for v in busy):
+        if not run.unfinished_vertices or any(map(_has_live_tasks, run.frontier)):
             return False
-        if all(vertex.state == journal.SUCCEEDED for vertex in run.vertices):
-            return False
-        free = [vertex for vertex in busy if not run.holds_back(vertex)]
+        free = [v for v in run.vertices if _has_live_tasks(v) and not run.order.holds_back(v)]
         return not any(_can_finish(task) for vertex in free for task in vertex.tasks)
 
     def _holder(self) -> ManagedVertex | None:

@@ -58,6 +58,8 @@ class ContainerWire:
         if link.needs_code:
             link.needs_code = False
             message.code_archives.extend(code_archives(run))
+        if not link.known_vertices:
+            message.event_receivers.extend(run.event_receivers)
         if vertex not in link.known_vertices:
             link.known_vertices.add(vertex)
             message.vertices.append(_vertex_spec(run, vertex))
@@ -135,9 +137,6 @@ def _vertex_spec(run: DagRun, vertex: Vertex) -> umbilical.VertexSpec:
         conf_json=vertex.conf.to_json(),
         env=plan.env,
     )
-    for other in run.plan.vertices:
-        names = [f"{other.name}\t{source.name}" for source in other.sources]
-        spec.event_receivers.extend([other.name, *names])
     for source in plan.sources:
         spec.sources.add(name=source.name, input=source.input)
     for given in plan.inputs:
@@ -166,7 +165,7 @@ def ask(command: commands.AskContainer) -> yarn.Ask:
     return yarn.Ask(
         id=command.ask,
         priority=command.priority,
-        resources=yarn.Resources(memory_mb=command.size.memory_mb, vcores=command.size.vcores),
+        resources=command.size.message(),
         preferred_nodes=command.preferred,
         avoided_nodes=command.avoided,
     )
@@ -187,6 +186,6 @@ def launch(
         spec.env.update(vertex.plan.env)
         spec.resources.extend(run.plan.resources)
         # It may go on to run any vertex.
-        spec.preload.extend(sorted({name for v in run.plan.vertices for name in v.preload}))
+        spec.preload.extend(run.preload)
         spec.services.extend(["shuffle"] * bool(run.edges))
     return yarn.Launch(container=command.container.id, spec=spec)

@@ -11,8 +11,9 @@ from collections.abc import Collection
 
 from minicluster.api.errors import Unschedulable
 from minicluster.rm.model import Application, Container, Shell
-from minicluster.rm.scheduler import Placement, Scheduler, Size
+from minicluster.rm.scheduler import Placement, Scheduler
 from minicluster.rpc import resource_manager_pb2 as pb
+from minicluster.rpc.sizes import Size
 
 Report = pb.ApplicationReport
 FINAL_STATES = (Report.SUCCEEDED, Report.FAILED, Report.KILLED)
@@ -24,10 +25,6 @@ _ADOPTED = -1  # Stands for the ask of a container that an earlier resource mana
 def size_of(resources: pb.Resources) -> Size:
     """Every task container takes something, or a node could be given any number of them."""
     return Size(max(1, resources.memory_mb), max(1, resources.vcores))
-
-
-def _resources(size: Size) -> pb.Resources:
-    return pb.Resources(memory_mb=size.memory_mb, vcores=size.vcores)
 
 
 class Applications:
@@ -45,7 +42,7 @@ class Applications:
     def _node_report(self, node_id: str) -> pb.NodeReport:
         node, report = self._scheduler.nodes[node_id], self._nodes[node_id]
         report.state = pb.NodeReport.RUNNING if node.running else pb.NodeReport.LOST
-        report.used.CopyFrom(_resources(node.capacity.plus(node.free, -1)))
+        report.used.CopyFrom(node.capacity.plus(node.free, -1).message())
         report.containers = node.containers
         return report
 
@@ -76,7 +73,7 @@ class Applications:
             if (app := self.live.get(held.application)) is None:
                 self._shell.tell_node(node, pb.ToNode(stops=[held.container]))
                 continue
-            size = Size(held.resources.memory_mb, held.resources.vcores)
+            size = Size.of(held.resources)
             placement = Placement(app.id, _ADOPTED if size.vcores else None, node, size)
             self._scheduler.adopt(placement)
             container = Container(held.container, app, held.epoch, placement, launched=True)
@@ -231,7 +228,7 @@ class Applications:
             container=container.id,
             application=app.id,
             epoch=container.epoch,
-            resources=_resources(container.placement.size),
+            resources=container.placement.size.message(),
             spec=spec,
             app_secret=app.secret,
             staging_dir=app.report.staging_dir,
@@ -277,7 +274,7 @@ class Applications:
                 ask=placement.ask,
                 container=container_id,
                 node=placement.node,
-                resources=_resources(placement.size),
+                resources=placement.size.message(),
             )
 
     def _settle(self) -> None:
@@ -320,7 +317,7 @@ class Applications:
         is_running = report.master_address and report.master_pid
         report.state = Report.RUNNING if is_running else Report.ACCEPTED
         used = self._scheduler.used_by(app.id)
-        report.used.CopyFrom(_resources(used))
+        report.used.CopyFrom(used.message())
         # While some task runs, asks that queue behind it are no news.
         report.diagnostics = "" if used.vcores else reason
         self._shell.show(report)

@@ -18,20 +18,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from minicluster.api.errors import Unschedulable
-
-
-class Size(NamedTuple):
-    memory_mb: int
-    vcores: int
-
-    def __str__(self) -> str:
-        return f"{self.memory_mb} MB and {self.vcores} vcore{'s' * (self.vcores != 1)}"
-
-    def plus(self, other: Size, times: int = 1) -> Size:
-        return Size(self.memory_mb + times * other.memory_mb, self.vcores + times * other.vcores)
-
-    def holds(self, other: Size) -> bool:
-        return self.memory_mb >= other.memory_mb and self.vcores >= other.vcores
+from minicluster.rpc.sizes import Size
 
 
 class Placement(NamedTuple):

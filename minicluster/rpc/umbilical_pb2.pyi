@@ -40,7 +40,7 @@ class OutputSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., output: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., edge: _Optional[int] = ..., partitions: _Optional[int] = ..., shared: bool = ...) -> None: ...
 
 class VertexSpec(_message.Message):
-    __slots__ = ("dag", "vertex", "name", "parallelism", "processor", "conf_json", "env", "sources", "inputs", "outputs", "event_receivers")
+    __slots__ = ("dag", "vertex", "name", "parallelism", "processor", "conf_json", "env", "sources", "inputs", "outputs")
     class EnvEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -58,7 +58,6 @@ class VertexSpec(_message.Message):
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
-    EVENT_RECEIVERS_FIELD_NUMBER: _ClassVar[int]
     dag: int
     vertex: int
     name: str
@@ -69,8 +68,7 @@ class VertexSpec(_message.Message):
     sources: _containers.RepeatedCompositeFieldContainer[InputSpec]
     inputs: _containers.RepeatedCompositeFieldContainer[InputSpec]
     outputs: _containers.RepeatedCompositeFieldContainer[OutputSpec]
-    event_receivers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, dag: _Optional[int] = ..., vertex: _Optional[int] = ..., name: _Optional[str] = ..., parallelism: _Optional[int] = ..., processor: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., conf_json: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., sources: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSpec, _Mapping]]] = ..., event_receivers: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, dag: _Optional[int] = ..., vertex: _Optional[int] = ..., name: _Optional[str] = ..., parallelism: _Optional[int] = ..., processor: _Optional[_Union[_plan_pb2.Blob, _Mapping]] = ..., conf_json: _Optional[str] = ..., env: _Optional[_Mapping[str, str]] = ..., sources: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[InputSpec, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[OutputSpec, _Mapping]]] = ...) -> None: ...
 
 class ArmedFault(_message.Message):
     __slots__ = ("index", "fault")
@@ -129,7 +127,7 @@ class ProcessorEvent(_message.Message):
     def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., payload: _Optional[bytes] = ...) -> None: ...
 
 class ToContainer(_message.Message):
-    __slots__ = ("vertices", "assignments", "updates", "events", "reclaim", "finished_dag", "code_archives")
+    __slots__ = ("vertices", "assignments", "updates", "events", "reclaim", "finished_dag", "code_archives", "event_receivers")
     VERTICES_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
@@ -137,6 +135,7 @@ class ToContainer(_message.Message):
     RECLAIM_FIELD_NUMBER: _ClassVar[int]
     FINISHED_DAG_FIELD_NUMBER: _ClassVar[int]
     CODE_ARCHIVES_FIELD_NUMBER: _ClassVar[int]
+    EVENT_RECEIVERS_FIELD_NUMBER: _ClassVar[int]
     vertices: _containers.RepeatedCompositeFieldContainer[VertexSpec]
     assignments: _containers.RepeatedCompositeFieldContainer[Assignment]
     updates: _containers.RepeatedCompositeFieldContainer[InputUpdate]
@@ -144,7 +143,8 @@ class ToContainer(_message.Message):
     reclaim: bool
     finished_dag: int
     code_archives: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, vertices: _Optional[_Iterable[_Union[VertexSpec, _Mapping]]] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., updates: _Optional[_Iterable[_Union[InputUpdate, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[ProcessorEvent, _Mapping]]] = ..., reclaim: bool = ..., finished_dag: _Optional[int] = ..., code_archives: _Optional[_Iterable[str]] = ...) -> None: ...
+    event_receivers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, vertices: _Optional[_Iterable[_Union[VertexSpec, _Mapping]]] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., updates: _Optional[_Iterable[_Union[InputUpdate, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[ProcessorEvent, _Mapping]]] = ..., reclaim: bool = ..., finished_dag: _Optional[int] = ..., code_archives: _Optional[_Iterable[str]] = ..., event_receivers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReadError(_message.Message):
     __slots__ = ("id", "input", "source", "source_attempt", "damaged", "message")

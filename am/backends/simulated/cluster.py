@@ -18,10 +18,10 @@ from minicluster.api.loading import load
 from minicluster.rpc import resource_manager_pb2 as yarn
 from minicluster.rpc.plan_pb2 import DagPlan
 from minicluster.rpc.session_pb2 import FromClient, MasterSpec, Submit, ToClient
+from minicluster.rpc.sizes import Size
 from minicluster.rpc.umbilical_pb2 import FromContainer, ToContainer
 
 _SCHEDULER = "minicluster.rm.scheduler:Scheduler"
-_SIZE = "minicluster.rm.scheduler:Size"
 _APP = "simulated"
 
 
@@ -62,9 +62,8 @@ class SimulatedCluster:
         self._launch_seconds = launch_seconds
         self._wire = wire
         self._container = container
-        self._size = load(_SIZE)
         self._scheduler = load(_SCHEDULER)()
-        self._scheduler.add_application(_APP, 0, self._size(0, 0))
+        self._scheduler.add_application(_APP, 0, Size(0, 0))
         self._numbers = itertools.count(1)
         self._plans: dict[int, DagPlan] = {}
         self._blocked = False
@@ -112,7 +111,7 @@ class SimulatedCluster:
 
     def _add_node(self, node: yarn.NodeReport) -> None:
         node.state = yarn.NodeReport.RUNNING
-        self._scheduler.add_node(node.id, self._size(node.capacity.memory_mb, node.capacity.vcores))
+        self._scheduler.add_node(node.id, Size.of(node.capacity))
 
     def _start_master(self, epoch: int) -> None:
         spec = MasterSpec(name=_APP, conf_json=self._conf.to_json()).SerializeToString()
@@ -131,7 +130,7 @@ class SimulatedCluster:
         if sender is not self.process:
             return
         for ask in request.asks:
-            size = self._size(ask.resources.memory_mb, ask.resources.vcores)
+            size = Size.of(ask.resources)
             self._scheduler.ask(
                 _APP, ask.id, size, ask.priority, ask.preferred_nodes, ask.avoided_nodes
             )
@@ -150,7 +149,7 @@ class SimulatedCluster:
         for placement in self._scheduler.schedule():
             id = f"container-{next(self._numbers)}"
             self.containers[id] = _Allocated(placement)
-            size = yarn.Resources(**placement.size._asdict())
+            size = placement.size.message()
             news.allocations.add(
                 ask=placement.ask, container=id, node=placement.node, resources=size
             )

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from am.backends.ray_slots import LINGER_S, PATIENCE_S, Slots
-from am.core.model import Size
 from minicluster.rpc.resource_manager_pb2 import Ask, Resources
+from minicluster.rpc.sizes import Size
 
 
 def cluster(*nodes):

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from minicluster.api.errors import Unschedulable
-from minicluster.rm.scheduler import Scheduler, Size
+from minicluster.rm.scheduler import Scheduler
+from minicluster.rpc.sizes import Size
 
 TASK = Size(1024, 1)
 
