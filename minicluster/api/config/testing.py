@@ -29,7 +29,30 @@ SMALL_BATCHES = Key("minicluster.test.small-batches", False, "Cut the batches th
 BARE_ENVIRONMENT = Key(
     "minicluster.test.bare-environment",
     False,
-    "Containers keep only their vertex's env, and the variables that every machine has.",
+    "Containers keep only their vertex's env and the variables that every machine has, and get "
+    "another time zone.",
+)
+PARTITIONER = Key(
+    "minicluster.test.partitioner",
+    "once",
+    "`again` asks your partitioner several times, and takes its last answer. `other-count` also "
+    "gives it another number of partitions.",
+    choices=("once", "again", "other-count"),
+)
+CLOCK_SHIFT_S = Key(
+    "minicluster.test.clock-shift-s",
+    0,
+    "In containers, the job's code sees a clock this far ahead.",
+)
+NODE_AS_HOST = Key(
+    "minicluster.test.node-as-host",
+    False,
+    "In containers, the job's code sees its node's id as the host name.",
+)
+KEPT_CODE = Key(
+    "minicluster.test.kept-code",
+    "",
+    "Set by `verify`: the name under which a container keeps a processor's code from DAG to DAG.",
 )
 RECORDING = Key(
     "minicluster.test.recording",
