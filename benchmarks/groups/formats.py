@@ -1,11 +1,12 @@
-"""Each source and sink, by rows and by batches, as a multiple of the bare library call's time.
+"""Each source and sink, by rows and by batches, as a multiple of the bare Arrow call's time.
 
-Ours is one whole task in local mode, from its start to its success. Both are the best of three.
+Ours is one whole task in local mode, from its start to its success. Both are the best of five.
+Rows cost Arrow `from_pylist` or `to_pylist` too. It has no JSON writer: batches are compared with
+its CSV writer, and rows with `json.dumps`. Lists and collected records are compared with pickle.
 """
 
 from __future__ import annotations
 
-import csv
 import functools
 import json
 import pickle
@@ -19,8 +20,8 @@ from typing import Any
 import minicluster as mc
 from benchmarks.model import Benchmark, BenchmarkFailed, Figures, Metric, Run
 
-ROWS = {"rows": 100_000, "batches": 600_000}
-_TRIES = 3
+ROWS = {"rows": 300_000, "batches": 600_000}
+_TRIES = 5
 
 
 @functools.cache
@@ -74,39 +75,38 @@ def read_batches(ctx: mc.Context) -> None:
     drain(ctx.input().batches())
 
 
-def _bare_text(path: str) -> None:
-    with open(path, "w") as file:
-        for key, value in pairs():
-            file.write(f"{key}\t{value}\n")
-
-
-def _bare_csv(path: str) -> None:
-    with open(path, "w") as file:
-        csv.DictWriter(file, list(dicts()[0])).writerows(dicts())
-
-
 def _bare_json(path: str) -> None:
     with open(path, "w") as file:
         file.writelines(json.dumps(row) + "\n" for row in dicts())
 
 
-def _lines(path: str, parse: Callable[[Any], Iterable[object]] = iter) -> None:
-    with open(path) as file:
-        drain(parse(file))
+def _listed(table: Any) -> None:
+    """A few rows at a time, which is faster than all at once."""
+    runs = (table.slice(start, 2048) for start in range(0, len(table), 2048))
+    drain(run.to_pylist() for run in runs)
 
 
 def _sinks() -> dict[str, tuple[Callable[[str], mc.Sink], Any, Callable[[str], object]]]:
-    """Arrow has no writer of text or JSON, so its CSV writer stands in."""
     import pyarrow as pa
     import pyarrow.csv
     import pyarrow.parquet as pq
 
     whole = table(ROWS["batches"])
     arrow_csv = functools.partial(pa.csv.write_csv, whole)
+
+    def arrow_text(path: str) -> None:
+        columns = {"key": [key for key, _ in pairs()], "value": [value for _, value in pairs()]}
+        plain = pa.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+        pa.csv.write_csv(pa.table(columns), path, plain)
+
     return {
-        "text_rows": (mc.TextSink, write_pairs, _bare_text),
+        "text_rows": (mc.TextSink, write_pairs, arrow_text),
         "text_batches": (mc.TextSink, write_table, arrow_csv),
-        "csv_rows": (mc.CsvSink, write_dicts, _bare_csv),
+        "csv_rows": (
+            mc.CsvSink,
+            write_dicts,
+            lambda path: pa.csv.write_csv(pa.Table.from_pylist(dicts()), path),
+        ),
         "csv_batches": (mc.CsvSink, write_table, arrow_csv),
         "json_rows": (mc.JsonLinesSink, write_dicts, _bare_json),
         "json_batches": (mc.JsonLinesSink, write_table, arrow_csv),
@@ -139,26 +139,26 @@ def _sources() -> dict[str, tuple[Callable[[str], mc.Source], Callable[[str], ob
     listed = pickle.dumps(dicts())
     one_column = pa.csv.ParseOptions(delimiter="\x01", quote_char=False)
 
-    def arrow_csv(path: str, types: Any, names: Any = None, parse: Any = None) -> object:
+    def arrow_csv(path: str, types: Any, names: Any = None, parse: Any = None) -> Any:
         read = pa.csv.ReadOptions(use_threads=False, column_names=names)
         return pa.csv.read_csv(path, read, parse, pa.csv.ConvertOptions(column_types=types))
+
+    def arrow_text(path: str) -> Any:
+        return arrow_csv(path, {"line": pa.string()}, ["line"], one_column)
+
+    def arrow_json(path: str) -> Any:
+        return pa.json.read_json(path, pa.json.ReadOptions(use_threads=False))
 
     def parquet(path: str, rows: int = 2**16) -> Any:
         return pq.ParquetFile(path).iter_batches(rows, use_threads=False)
 
     return {
-        "text_rows": (mc.TextSource, _lines),
-        "text_batches": (
-            mc.TextSource,
-            lambda path: arrow_csv(path, {"line": pa.string()}, ["line"], one_column),
-        ),
-        "csv_rows": (mc.CsvSource, lambda path: _lines(path, csv.DictReader)),
+        "text_rows": (mc.TextSource, lambda path: _listed(arrow_text(path)["line"])),
+        "text_batches": (mc.TextSource, arrow_text),
+        "csv_rows": (lambda p: mc.CsvSource(p, schema), lambda p: _listed(arrow_csv(p, schema))),
         "csv_batches": (lambda p: mc.CsvSource(p, schema), lambda p: arrow_csv(p, schema)),
-        "json_rows": (mc.JsonLinesSource, lambda p: _lines(p, functools.partial(map, json.loads))),
-        "json_batches": (
-            mc.JsonLinesSource,
-            lambda path: pa.json.read_json(path, pa.json.ReadOptions(use_threads=False)),
-        ),
+        "json_rows": (mc.JsonLinesSource, lambda path: _listed(arrow_json(path))),
+        "json_batches": (mc.JsonLinesSource, arrow_json),
         "parquet_rows": (
             mc.ParquetSource,
             lambda p: drain(b.to_pylist() for b in parquet(p, 2048)),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -47,12 +48,22 @@ def tab_separated(batch: pa.RecordBatch) -> memoryview:
 
 
 def lines(columns: Sequence[pa.Array], separator: bytes) -> memoryview:
-    """The rows of text columns that have no nulls. `separator` is one byte."""
-    rows = pc.binary_join_element_wise(*columns, _scalar(b""), _scalar(separator))
-    # Each row ends in a separator. Overwriting it is much cheaper than joining more pieces.
-    offsets, data = arrays.offsets_and_data(rows)
-    data[offsets[1:] - 1] = ord("\n")
-    return content(rows)
+    """The rows of text columns that have no nulls."""
+    parts = [part for column in columns for part in (column, separator)]
+    return row_by_row([*parts[:-1], b"\n"], len(columns[0]))
+
+
+def row_by_row(parts: Sequence[pa.Array | bytes], rows: int) -> memoryview:
+    """Each row's parts, end to end: text columns with no nulls, and bytes for every row.
+
+    Taking from one array of them all is twice as fast as Arrow's join.
+    """
+    pool = [arrays.from_bytes([p], pa.binary()) if isinstance(p, bytes) else p for p in parts]
+    order, start = np.empty((rows, len(pool)), np.int32), 0
+    for place, part in enumerate(pool):
+        order[:, place] = np.arange(start, start + len(part), dtype=np.int32)
+        start += len(part)
+    return content(*arrays.take([pa.concat_arrays(pool)], order.ravel()))
 
 
 def concatenate(*parts: pa.Array | bytes) -> pa.Array:
@@ -110,9 +121,9 @@ def respell(
     text: pa.Array, column: pa.Array, where: pa.Array, spell: Callable[[Any], str]
 ) -> pa.Array:
     """`text`, with Python's spelling of `column` in the few rows that a kernel cannot do."""
-    where = where.fill_null(False)
     if not where.true_count:
         return text
+    where = where.fill_null(False)
     return pc.replace_with_mask(text, where, by_python(column.filter(where), spell))
 
 
@@ -121,15 +132,17 @@ def _arrow_text(column: pa.Array) -> pa.Array:
 
 
 def _float_text(column: pa.Array) -> pa.Array:
-    # Both write the shortest digits that read back exactly. But Arrow leaves ".0" off, and they
-    # turn to exponents at different sizes.
-    text, whole = _arrow_text(column), pc.equal(pc.floor(column), column)
-    if whole.true_count:
-        endings = pc.if_else(whole, _scalar(b".0"), _scalar(b""))
-        text = pc.binary_join_element_wise(text, endings, _scalar(b""))
-    size = pc.abs(column)
-    tiny = pc.and_(pc.less(size, 1e-4), pc.greater(size, 0))
-    return respell(text, column, pc.or_(tiny, pc.greater_equal(size, 1e10)), str)
+    """orjson is thrice as fast as Arrow, and spells as Python does where that uses no exponent."""
+    if not len(column):
+        return _arrow_text(column)
+    values, valid = arrays.fixed_values(column), arrays.validity(column)
+    listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
+    commas = np.flatnonzero(np.frombuffer(listed, np.uint8) == ord(","))
+    lengths = np.diff(commas, prepend=-1) - 1
+    text = arrays.from_lengths(pa.binary(), lengths, listed.replace(b",", b""), valid)
+    size = np.abs(values)
+    alike = (size >= 1e-4) & (size < 1e16) | (size == 0)
+    return respell(text, column, arrays.from_booleans(~alike, valid), str)
 
 
 def _timestamp_text(column: pa.Array) -> pa.Array:

@@ -14,13 +14,14 @@ import cloudpickle
 
 from minicluster.api.ports import Output, OutputReport, SinkContext
 from minicluster.fs import blobs, filesystem
-from task_runtime.formats.part import naming_full_disk, next_run_length
+from task_runtime.formats.part import NamingFullDisk
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 # Payloads are journalled, and the master holds those of all tasks at once.
 _PAYLOAD_LIMIT_BYTES = 8 * 1024
+_RUN_BYTES = 2**18
 _IMMUTABLE = frozenset((type(None), bool, int, float, str, bytes, datetime.date, datetime.datetime))
 
 
@@ -61,7 +62,7 @@ class CollectOutput(Output):
     def close(self) -> OutputReport:
         self._flush()
         if self._file:
-            with naming_full_disk(self._folder):
+            with NamingFullDisk(self._folder):
                 self._file.close()
         self._ctx.counters.add("OUTPUT_RECORDS", self._records)
         self._ctx.counters.add("OUTPUT_BYTES", self._size_bytes)
@@ -85,11 +86,11 @@ class CollectOutput(Output):
         self._records += count
         self._size_bytes += len(pickled)
         if count >= self._pair_limit:
-            self._pair_limit = next_run_length(count, len(pickled))
+            self._pair_limit = _next_run_length(count, len(pickled))
         if self._size_bytes <= _PAYLOAD_LIMIT_BYTES:
             self._payload += pickled
             return
-        with naming_full_disk(self._folder):
+        with NamingFullDisk(self._folder):
             (self._file or self._move_to_file()).write(pickled)
 
     def _move_to_file(self) -> BinaryIO:
@@ -100,6 +101,11 @@ class CollectOutput(Output):
         self._file.write(self._payload)
         self._payload = os.fsencode(self._path)
         return self._file
+
+
+def _next_run_length(records: int, size_bytes: int) -> int:
+    """How many records to buffer next, judging by the last run. Cheaper than measuring each."""
+    return max(1, min(4 * records, 256, _RUN_BYTES * records // max(size_bytes, 1)))
 
 
 def _snapshot(value: Any) -> Any:

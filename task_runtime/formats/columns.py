@@ -177,20 +177,29 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def _cast(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
-    _check_cast(name, column.type, kind)
+    may_change = _check_cast(name, column.type, kind)
     try:
-        return column.cast(kind)
+        cast = column.cast(kind)
+        if may_change and not cast.cast(column.type).equals(column):
+            raise pa.ArrowInvalid(f"some {column.type} values would change")
+        return cast
     except _CONVERSION_ERRORS as error:
         raise Misfit(f"Column {name!r} does not fit {kind}: {error}") from None
 
 
-def _check_cast(name: str, given: pa.DataType, kind: pa.DataType) -> None:
-    """Even a safe cast drops the members of a struct that `kind` lacks."""
+def _check_cast(name: str, given: pa.DataType, kind: pa.DataType) -> bool:
+    """Even a safe cast drops the members of a struct that `kind` lacks.
+
+    True if it may also change values: make 5 true, or cut a timestamp down to its date or time.
+    """
     if pa.types.is_struct(given) and pa.types.is_struct(kind):
         _check_members(name, [field.name for field in given], [field.name for field in kind])
-        for field in given:
-            _check_cast(f"{name}.{field.name}", field.type, kind.field(field.name).type)
-    elif pa.types.is_map(given) and pa.types.is_map(kind):
-        _check_cast(name, given.item_type, kind.item_type)
-    elif isinstance(given, _LISTS) and isinstance(kind, _LISTS):
-        _check_cast(name, given.value_type, kind.value_type)
+        changes = [_check_cast(f"{name}.{f.name}", f.type, kind.field(f.name).type) for f in given]
+        return any(changes)
+    if pa.types.is_map(given) and pa.types.is_map(kind):
+        return _check_cast(name, given.item_type, kind.item_type)
+    if isinstance(given, _LISTS) and isinstance(kind, _LISTS):
+        return _check_cast(name, given.value_type, kind.value_type)
+    if pa.types.is_boolean(kind):
+        return bool(pa.types.is_integer(given) or pa.types.is_floating(given))
+    return bool(pa.types.is_timestamp(given) and (pa.types.is_date(kind) or pa.types.is_time(kind)))

@@ -43,8 +43,9 @@ class JsonOutput(LineOutput):
         self.write_row({"key": key, "value": value})
 
     def write_row(self, row: Mapping[str, Any]) -> None:
-        self._lines.append(_encode(row if type(row) is dict else {**row}))
-        if len(self._lines) >= self._line_limit:
+        self._lines.append(line := _encode(row if type(row) is dict else {**row}))
+        self._room -= len(line)
+        if self._room < 0:
             self._flush()
 
     def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
@@ -59,8 +60,8 @@ class JsonOutput(LineOutput):
                 parts += f"{between}{_encode(name)}:{quote}".encode(), text
                 between = f"{quote},"
             if parts:
-                rows = cells.concatenate(*parts, f"{between[:-1]}}}\n".encode())
-                self._write_bytes(cells.content(rows), piece.num_rows)
+                parts.append(f"{between[:-1]}}}\n".encode())
+                self._write_bytes(cells.row_by_row(parts, piece.num_rows), piece.num_rows)
 
 
 def _as_json(column: pa.Array) -> tuple[pa.Array, str]:

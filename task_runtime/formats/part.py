@@ -6,7 +6,6 @@ import contextlib
 import errno
 import os
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 from minicluster.api.config.formats import CACHED_BYTES
@@ -17,19 +16,25 @@ from minicluster.fs.outputs import Destination, WrittenPart, part_name
 from minicluster.fs.text import EXTENSIONS
 
 _UNCACHE_EVERY_BYTES = 8 << 20
+_WAITING_CHARACTERS = 32 * 1024
 
 
-@contextlib.contextmanager
-def naming_full_disk(folder: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        # Every node writes to this same folder, so another attempt would fare no better.
-        raise FatalError(
-            f"The disk that holds {folder} is full. Free some space, or write somewhere else."
-        ) from None
+class NamingFullDisk:
+    """A context manager, as a class: a generator would cost more than writing a run of lines."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            # Every node writes to this same folder, so another attempt would fare no better.
+            raise FatalError(
+                f"The disk that holds {self._folder} is full. "
+                "Free some space, or write somewhere else."
+            ) from None
 
 
 def create_stream(path: str, compression: str | None) -> Any:
@@ -42,13 +47,14 @@ def create_stream(path: str, compression: str | None) -> Any:
 
 
 class PartOutput(Output):
-    """A format writes to `_path` inside `with self._writing()`, and finishes with `_report`."""
+    """A format writes to `_path` inside `with self._writing`, and finishes with `_report`."""
 
     def __init__(self, destination: Destination, extension: str) -> None:
         super().__init__()
         self._destination = destination
         self._extension = extension
         self._files = filesystem(destination.path)
+        self._writing = NamingFullDisk(destination.path)
         self._records = 0
         self._uncaching: threading.Thread | None = None
 
@@ -63,9 +69,6 @@ class PartOutput(Output):
     def _new_path(self) -> str:
         # Random, since a recovered master may number an attempt like one that still runs.
         return f"{self._destination.attempts}/{os.urandom(8).hex()}"
-
-    def _writing(self) -> contextlib.AbstractContextManager[None]:
-        return naming_full_disk(self._destination.path)
 
     def _count(self, records: int, size_bytes: int) -> None:
         self._records += records
@@ -97,7 +100,7 @@ class PartOutput(Output):
 
 
 class LineOutput(PartOutput):
-    """A part of lines. A format appends to `_lines`, and calls `_flush` at `_line_limit`."""
+    """A part of lines. A format appends to `_lines`, and calls `_flush` once `_room` is used."""
 
     _surrogates = "surrogateescape"
 
@@ -105,16 +108,16 @@ class LineOutput(PartOutput):
         super().__init__(destination, extension + EXTENSIONS.get(compression or "", ""))
         self._compression = compression
         self._lines: list[str] = []
-        self._line_limit = 1
+        self._room = _WAITING_CHARACTERS
 
     def open(self, ctx: SinkContext) -> None:
         super().open(ctx)
-        with self._writing():
+        with self._writing:
             self._stream = create_stream(self._path, self._compression)
 
     def close(self) -> OutputReport:
         self._flush()
-        with self._writing():
+        with self._writing:
             self._stream.close()
         return self._report()
 
@@ -128,15 +131,10 @@ class LineOutput(PartOutput):
             self._lines.append("")
             data = "\n".join(self._lines).encode(errors=self._surrogates)
             self._lines.clear()
-            self._line_limit = next_run_length(count, len(data))
+            self._room = _WAITING_CHARACTERS
             self._write_bytes(data, count)
 
     def _write_bytes(self, data: Any, records: int) -> None:
-        with self._writing():
+        with self._writing:
             self._stream.write(data)
         self._count(records, len(data))
-
-
-def next_run_length(records: int, size_bytes: int, target_bytes: int = 2**18) -> int:
-    """How many records to buffer next, judging by the last run. Cheaper than measuring each."""
-    return max(1, min(4 * records, 256, target_bytes * records // max(size_bytes, 1)))

@@ -17,8 +17,8 @@ from minicluster.api.ports import OutputReport
 from minicluster.fs.outputs import Destination
 from task_runtime.formats import cells, columns
 from task_runtime.formats.part import PartOutput
+from task_runtime.formats.table_rows import RowGatherer
 from task_runtime.records.columns import is_plain, to_values
-from task_runtime.records.writing import BatchingOutput
 
 _GROUP_BYTES = 16 * 2**20
 
@@ -29,7 +29,7 @@ class PartWriter(Protocol):
     def close(self) -> None: ...
 
 
-class TableOutput(PartOutput, BatchingOutput):
+class TableOutput(PartOutput, RowGatherer):
     """A format gives `_create` and `_read_back`, and may store other types than it is given."""
 
     def __init__(self, destination: Destination, extension: str, schema: pa.Schema | None) -> None:
@@ -37,25 +37,20 @@ class TableOutput(PartOutput, BatchingOutput):
         self._declared = schema
         self._declared_names = schema.names if schema else None
         self._schema: pa.Schema | None = None
-        self._blank_row: dict[str, None] = dict.fromkeys(self._declared_names or ())
         self._group: list[pa.RecordBatch] = []
         self._group_bytes = 0
         self._writer: PartWriter | None = None
         self._writer_schema: pa.Schema | None = None
+        self._start_columns(self._declared_names or ())
 
     def write(self, key: Any, value: Any = None) -> None:
         names = self._declared_names
         if names and (len(names) != 2 or type(key) is tuple):
             self.write_row(columns.pair_as_row(key, value, names))
-        else:
-            BatchingOutput.write(self, key, value)
-
-    def _complete_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        # With every column seen so far, so that rows which lack some still share a batch.
-        full = {**self._blank_row, **row}
-        if len(full) > len(self._blank_row):
-            self._blank_row = dict.fromkeys(full)
-        return full
+            return
+        if self._first_column:
+            self.flush()
+        RowGatherer.write(self, key, value)
 
     def accept(self, batch: pa.RecordBatch, pairs: bool) -> None:
         names = (pairs and self._declared_names) or batch.schema.names
@@ -73,7 +68,7 @@ class TableOutput(PartOutput, BatchingOutput):
         self._write_group()
         if self._writer is None or self._schema is None:
             return OutputReport()
-        with self._writing():
+        with self._writing:
             self._writer.close()
         return self._report(base64.b64encode(self._schema.serialize()).decode())
 
@@ -92,7 +87,7 @@ class TableOutput(PartOutput, BatchingOutput):
         schema = columns.widen(list(by_text.values()))
         for path, text in schemas.items():
             if by_text[text] != schema:
-                with self._writing():
+                with self._writing:
                     self._copy(path, spare_path, schema).close()
                 self._files.rename(spare_path, path)
 
@@ -138,7 +133,7 @@ class TableOutput(PartOutput, BatchingOutput):
             return
         table = pa.Table.from_batches([columns.conform(b, self._schema) for b in self._group])
         self._group, self._group_bytes = [], 0
-        with self._writing():
+        with self._writing:
             if self._writer is None:
                 self._writer = self._create(self._path, self._schema)
             elif self._writer_schema != self._schema:

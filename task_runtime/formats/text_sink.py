@@ -36,14 +36,17 @@ class TextOutput(LineOutput):
         return report if report.records or self._empty_part else OutputReport()
 
     def write(self, key: Any, value: Any = None) -> None:
-        lines = self._lines
-        if type(value) in _SIMPLE and (type(key) is str or type(key) in _SIMPLE):
-            lines.append(f"{key}\t{value}")
+        if (type(value) is int or type(value) in _SIMPLE) and (
+            type(key) is str or type(key) in _SIMPLE
+        ):
+            line = f"{key}\t{value!s}"
         elif value is None and type(key) is str:
-            lines.append(key)
+            line = key
         else:
-            lines.append(_line((key, value)))
-        if len(lines) >= self._line_limit:
+            line = _line((key, value))
+        self._lines.append(line)
+        self._room -= len(line) or 1
+        if self._room < 0:
             self._flush()
 
     def write_row(self, row: Mapping[str, Any]) -> None:

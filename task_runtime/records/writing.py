@@ -18,10 +18,10 @@ Names = tuple[str, ...]
 
 # Waiting rows are weighed in units of 256 bytes. A small row counts as one.
 _UNIT_BITS = 8
-_SHORT = 1 << _UNIT_BITS
+SHORT = 1 << _UNIT_BITS
 _WAITING_UNITS = 8192
 _FEW_ITEMS = 16  # A value of no more scalars than this is quicker as columns than as a pickle.
-_FIXED_SIZE = (SCALARS - {str, bytes}) | {dt.datetime, dt.time}
+FIXED_SIZE = (SCALARS - {str, bytes}) | {dt.datetime, dt.time}
 
 
 class BatchingOutput(Output):
@@ -53,11 +53,11 @@ class BatchingOutput(Output):
     def write(self, key: Any, value: Any = None) -> None:
         # This runs once per record: the common types are settled without a call.
         if type(key) is str:
-            if len(key) > _SHORT:
+            if len(key) > SHORT:
                 self._room -= len(key) >> _UNIT_BITS
-        elif type(key) not in _FIXED_SIZE:
+        elif type(key) not in FIXED_SIZE:
             key = self._snapshot_key(key)
-        if type(value) not in _FIXED_SIZE and not (
+        if type(value) not in FIXED_SIZE and not (
             type(value) is tuple and len(value) <= _FEW_ITEMS and self._weigh_tuple(value)
         ):
             value = self._snapshot(value)
@@ -69,10 +69,10 @@ class BatchingOutput(Output):
 
     def write_row(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict or tuple(row) != self._names or self._keys:
-            row = self._enter_stretch(row)
+            self._enter_stretch(row)
         cells = row.values()
         for cell in cells:
-            if len(cell) > _SHORT if type(cell) is str else type(cell) not in _FIXED_SIZE:
+            if len(cell) > SHORT if type(cell) is str else type(cell) not in FIXED_SIZE:
                 self._cells += list(map(self._snapshot, cells))
                 break
         else:
@@ -81,23 +81,15 @@ class BatchingOutput(Output):
         if self._room <= 0:
             self.flush()
 
-    def _enter_stretch(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        if not isinstance(row, Mapping):
-            raise TypeError(f"write_row takes a dict, not {type(row).__name__}.")
-        row = self._complete_row(row)
+    def _enter_stretch(self, row: Mapping[str, Any]) -> None:
+        check_row(row)
         names = tuple(row)
         if self._keys:
             self.flush()
         if names != self._names:
-            if not names or not all(isinstance(name, str) for name in names):
-                raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
+            check_names(names)
             self._stretches.append((names, len(self._cells)))
             self._names, self._row_units = names, 1 + (len(names) >> 2)
-        return row
-
-    def _complete_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Called for a row whose columns may differ from those of the one before."""
-        return row
 
     def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
         if isinstance(batch, pa.RecordBatch):
@@ -137,7 +129,7 @@ class BatchingOutput(Output):
     def _snapshot(self, value: Any) -> Any:
         """`value`, or its pickle if it could change."""
         kind = type(value)
-        if kind in _FIXED_SIZE:
+        if kind in FIXED_SIZE:
             return value
         if kind is not str and kind is not bytes:
             if self._pickler is None:
@@ -164,11 +156,21 @@ class BatchingOutput(Output):
         for item in items:
             kind = type(item)
             if kind is str or kind is bytes:
-                if len(item) > _SHORT:
+                if len(item) > SHORT:
                     self._room -= len(item) >> _UNIT_BITS
-            elif kind not in _FIXED_SIZE and not (kind is tuple and self._weigh_tuple(item)):
+            elif kind not in FIXED_SIZE and not (kind is tuple and self._weigh_tuple(item)):
                 return False
         return True
+
+
+def check_row(row: object) -> None:
+    if type(row) is not dict and not isinstance(row, Mapping):
+        raise TypeError(f"write_row takes a dict, not {type(row).__name__}.")
+
+
+def check_names(names: Names) -> None:
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"A row needs columns, each named by a str, not {list(names)}.")
 
 
 def rows_batch(names: Names, cells: list[Any]) -> pa.RecordBatch:

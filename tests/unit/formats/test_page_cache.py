@@ -22,7 +22,7 @@ def test_a_large_part_leaves_the_cache_without_waiting_for_the_disk(tmp_path, st
     monkeypatch.setattr(os, "posix_fadvise", slow_advice)
 
     def write(out):
-        out.write("x" * 5000)
+        out.write("x" * 50_000)
         assert advised.get(timeout=30) == (4096, 0, os.POSIX_FADV_DONTNEED)
         out.write_all(("x" * 2**20, None) for _ in range(20))
 

@@ -166,6 +166,34 @@ def test_a_row_outside_the_declared_schema_is_refused(tmp_path, staging, row):
         run.task(lambda out: out.write_row(row))
 
 
+NOON = datetime.datetime(2020, 1, 2, 12)
+
+
+@pytest.mark.parametrize("by_batches", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "kept", "changed"),
+    [
+        (pa.bool_(), 1, 5),
+        (pa.bool_(), 0.0, 0.5),
+        (pa.date32(), NOON.replace(hour=0), NOON),
+        (pa.list_(pa.date32()), [NOON.replace(hour=0)], [NOON]),
+    ],
+)
+def test_a_declared_type_takes_only_values_that_it_keeps(
+    tmp_path, staging, by_batches, kind, kept, changed
+):
+    def writing(value):
+        if by_batches:
+            return lambda out: out.write_batch(pa.table({"n": [value]}))
+        return lambda out: out.write_row({"n": value})
+
+    run = SinkRun(ParquetSink(tmp_path / "out", schema={"n": kind}), staging).task(writing(kept))
+    with pytest.raises(FatalError, match="would change"):
+        run.task(writing(changed))
+    run.commit()
+    assert only_part(tmp_path).schema.types == [kind]
+
+
 POINT = pa.struct({"x": pa.int64()})
 PRICES = pa.map_(pa.string(), pa.int64())
 NOON = datetime.datetime(2020, 1, 1, 12)

@@ -3,6 +3,7 @@ import gzip
 import io
 import os
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -163,6 +164,17 @@ def test_batches_give_the_same_text_as_rows(tmp_path_factory, tables, data):
     run.task(lambda out: out.write_batch(table))
     run.task(lambda out: [out.write_row(row) for row in table.to_pylist()]).commit()
     assert (folder / "out/part-00000").read_bytes() == (folder / "out/part-00001").read_bytes()
+
+
+def test_floats_in_a_batch_are_spelled_as_python_does(tmp_path, staging):
+    random = np.random.default_rng(0)
+    any_bits = random.integers(0, 2**64, 20_000, np.uint64).view(np.float64)
+    any_size = random.random(20_000) * 10.0 ** random.integers(-6, 19, 20_000)
+    edges = [1e-4, np.nextafter(1e-4, 0), 1e16, np.nextafter(1e16, 0), -0.0, np.inf]
+    floats = np.concatenate([any_bits, any_size, any_size.round(2), edges])
+    run = SinkRun(TextSink(tmp_path / "out"), staging)
+    run.task(lambda out: out.write_batch(pa.table({"x": floats}))).commit()
+    assert (tmp_path / "out/part-00000").read_text().split() == list(map(str, floats.tolist()))
 
 
 def test_nanoseconds_are_written_only_where_there_are_some(tmp_path, staging):
