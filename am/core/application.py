@@ -10,13 +10,13 @@ from functools import partial
 
 from am.core import attempts, read_errors
 from am.core.dag import DagRun
-from am.core.model import Container, ContainerState, Setup
+from am.core.model import Attempt, Container, ContainerState, Setup
 from am.core.nodes import Node
 from am.core.outbox import Outbox
 from am.core.scheduler import Scheduler
 from minicluster.api.config import Config, master
 from minicluster.rpc import journal_pb2 as journal
-from minicluster.rpc.journal_pb2 import FAILED, KILLED, RUNNING, NodeChanged
+from minicluster.rpc.journal_pb2 import FAILED, KILLED, NodeChanged
 from minicluster.rpc.plan_pb2 import DagPlan
 from minicluster.rpc.resource_manager_pb2 import Allocation, ContainerExit, NodeReport, ToMaster
 from minicluster.rpc.sizes import Size
@@ -165,16 +165,20 @@ class Application:
         for injected in message.faults:
             run.fault_injected(injected)
         for event in message.events:
-            run.event_sent(event)
+            if _attempt_in(container, run, event.id):
+                run.event_sent(event)
         for progress in message.progress:
-            run.attempt(progress.id).progress = progress.fraction
+            if attempt := _attempt_in(container, run, progress.id):
+                attempt.progress = progress.fraction
         for error in message.read_errors:
-            if (consumer := run.attempt(error.id)).state == RUNNING:
+            if consumer := _attempt_in(container, run, error.id):
                 read_errors.report(run, consumer, error)
         for returned in message.returned:
-            attempts.take_back(run, run.attempt(returned))
+            if attempt := _attempt_in(container, run, returned):
+                attempts.take_back(run, attempt)
         for ended in message.ended:
-            attempts.end(run, run.attempt(ended.id), ended)
+            if attempt := _attempt_in(container, run, ended.id):
+                attempts.end(run, attempt, ended)
 
     def on_disconnect(self, id: str) -> None:
         container = self.scheduler.pool.containers.get(id)
@@ -229,3 +233,12 @@ class Application:
         if reason != self._reported_reason and self.run:
             self.run.log(waiting=journal.Waiting(reason=reason))
         self._reported_reason = reason
+
+
+def _attempt_in(container: Container, run: DagRun, id: journal.AttemptId) -> Attempt | None:
+    """None for a late report. A thread that a task left behind may send one in a later DAG."""
+    try:
+        attempt = run.attempt(id)
+    except IndexError:
+        return None
+    return attempt if attempt.container is container else None

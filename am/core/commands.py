@@ -44,6 +44,12 @@ class SendInputs(NamedTuple):
     outputs: Sequence[bytes]
 
 
+class SendEvent(NamedTuple):
+    container: Container
+    attempt: Attempt
+    payload: bytes
+
+
 class ReclaimAttempts(NamedTuple):
     container: Container
 
@@ -73,6 +79,7 @@ Command = (
     | ReleaseContainer
     | RunAttempt
     | SendInputs
+    | SendEvent
     | ReclaimAttempts
     | PlanDag
     | CommitSink

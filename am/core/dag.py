@@ -11,7 +11,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 from am.core import attempts, diagnostics, routing
-from am.core.commands import AbortSinks, CommitSink, ForgetDag, PlanDag
+from am.core.commands import AbortSinks, CommitSink, ForgetDag, PlanDag, SendEvent
 from am.core.graph import build_graph
 from am.core.model import Attempt, Commit, Completion, Edge, Task, Vertex
 from am.core.order import Order
@@ -125,6 +125,14 @@ class DagRun:
         for index in decision.tasks:
             attempts.release(self, vertex.tasks[index])
         self.order.note_releases(vertex)
+
+    def send_task_event(self, sent: journal.TaskEventSent) -> None:
+        self.log(task_event_sent=sent)
+        vertex = self.vertices[sent.vertex]
+        vertex.task_events.setdefault(sent.task, []).append(sent.payload)
+        for attempt in vertex.tasks[sent.task].attempts:
+            if attempt.state == RUNNING and attempt.container:
+                self.out.commands.append(SendEvent(attempt.container, attempt, sent.payload))
 
     def speculate(self, decision: journal.TaskSpeculated) -> None:
         self.log(task_speculated=decision)

@@ -49,6 +49,8 @@ class Vertex:
     released: int = 0
     succeeded: int = 0
     failed: int = 0
+    # By task: what its manager sent to it. Every attempt gets all.
+    task_events: dict[int, list[bytes]] = field(default_factory=dict, repr=False)
     # Succeeded tasks whose node is gone, and whose output no consumer needs so far.
     stranded: dict[int, Task] = field(default_factory=dict, repr=False)
     placed: int = 0  # Attempts that hold a container.

@@ -29,6 +29,7 @@ _APPLY: dict[str, Callable[[DagRun, Any], None]] = {
     "edge_routed": DagRun.route_edge,
     "vertex_configured": DagRun.configure_vertex,
     "tasks_released": DagRun.release_tasks,
+    "task_event_sent": DagRun.send_task_event,
     "task_speculated": DagRun.speculate,
     "event_sent": DagRun.event_sent,
     "fault_injected": DagRun.fault_injected,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from am.core import attempts, batching, preemption, routing
 from am.core.asks import Asks
-from am.core.commands import RunAttempt
+from am.core.commands import RunAttempt, SendEvent
 from am.core.model import Attempt, Container, ContainerState, Setup, Vertex
 from am.core.nodes import Nodes
 from am.core.outbox import Outbox
@@ -248,6 +248,8 @@ class Scheduler:
         attempts.start(self.run, attempt, started)
         self._out.commands.append(RunAttempt(container, attempt))
         self._out.commands.extend(routing.existing_outputs(attempt))
+        for payload in attempt.task.vertex.task_events.get(attempt.task.index, ()):
+            self._out.commands.append(SendEvent(container, attempt, payload))
 
 
 def _suits(container: Container, vertex: Vertex) -> bool:

@@ -15,6 +15,7 @@ from minicluster.api.errors import InvalidDAG
 from minicluster.api.events import encode_event
 from minicluster.api.loading import load
 from minicluster.api.managers import MAX_TASKS, EdgeManager, VertexManager
+from minicluster.rpc.journal_pb2 import TaskEventSent
 
 
 class ManagedVertex:
@@ -31,7 +32,7 @@ class ManagedVertex:
         self.is_final = bool(vertex.configured)
         self.edge_managers: dict[str, EdgeManager] = {}
         self.scheduled: list[int] = []
-        self.outgoing_events: list[tuple[int, bytes]] = []
+        self.outgoing_events: list[TaskEventSent] = []
         self.unconfigured_sources = sum(not edge.source.configured for edge in vertex.in_edges)
         # What its manager has yet to hear.
         self.events: list[bytes] = []
@@ -75,7 +76,10 @@ class ManagedVertex:
         self.scheduled += map(self._checked, tasks)
 
     def send_event(self, task: int, event: Any) -> None:
-        self.outgoing_events.append((self._checked(task), encode_event(event)))
+        task, payload = self._checked(task), encode_event(event)
+        self.outgoing_events.append(
+            TaskEventSent(vertex=self.model.index, task=task, payload=payload)
+        )
 
     def _checked(self, task: int) -> int:
         if not 0 <= task < self.parallelism:

@@ -168,12 +168,11 @@ class Master:
         run = self.application.run
         match command:
             case commands.RunAttempt(container, attempt):
-                if run and self._planner and attempt.container is container:
+                if run and attempt.container is container:
                     faults = self._injector.armed_for(attempt) if self._injector else ()
                     self._containers.run_attempt(run, container, attempt, faults)
-                    task = attempt.task.vertex, attempt.task.index
-                    for payload in self._planner.task_events.get(task, ()):
-                        self._containers.send_event(attempt, payload)
+            case commands.SendEvent():
+                self._containers.send_event(command)
             case commands.SendInputs():
                 self._containers.send_inputs(command)
             case commands.ReclaimAttempts(container):
@@ -202,7 +201,7 @@ class Master:
         self._backend.install_code(wire.code_archives(run))
         folder = blobs.dag_folder(self._host.staging_dir, run.number)
         initializers = Initializers(run, self._loop, folder)
-        self._planner = Planner(run, initializers, self._containers.send_event)
+        self._planner = Planner(run, initializers)
         self._committers = Committers(run, self._host, self._loop)
         if run.plan.faults:
             self._injector = Injector(run, self._host, self._write_journal)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import heapq
 import operator
 import pickle
-from collections import defaultdict
-from collections.abc import Callable
 from typing import TypeVar
 
 from am.core.dag import DagRun
-from am.core.model import Attempt, Edge, Vertex
+from am.core.model import Edge, Vertex
 from am.shell.initializers import Initializers
 from am.shell.managed_vertex import ManagedVertex
 from am.shell.plugins import load_plugin
@@ -34,15 +32,9 @@ _Decision = TypeVar("_Decision", journal.EdgeRouted, journal.VertexConfigured)
 
 
 class Planner:
-    def __init__(
-        self,
-        run: DagRun,
-        initializers: Initializers,
-        deliver_event: Callable[[Attempt, bytes], None],
-    ) -> None:
+    def __init__(self, run: DagRun, initializers: Initializers) -> None:
         self.run = run
         self._initializers = initializers
-        self._deliver_event = deliver_event
         self._managed = [ManagedVertex(run, vertex) for vertex in run.vertices]
         self._stalls = StallWatch(run, self._managed, initializers)
         self._edge_managers: dict[Edge, EdgeManager] = {}
@@ -50,8 +42,6 @@ class Planner:
         self._due = list(range(len(run.vertices)))
         self._events_seen = self._completions_seen = 0
         self._newly_released = [vertex for vertex in run.vertices if vertex.released]
-        # What managers sent to each task. A later attempt gets it again.
-        self.task_events: defaultdict[tuple[Vertex, int], list[bytes]] = defaultdict(list)
         for managed in self._managed if run.state == journal.RUNNING else ():
             if not managed.model.configured:
                 initializers.start(managed.model)
@@ -122,18 +112,15 @@ class Planner:
                 return
             managed.is_final = True
             self._configure(managed)
+        for sent in managed.outgoing_events:
+            self.run.send_task_event(sent)
+        managed.outgoing_events.clear()
         if managed.scheduled:
             new = [t for t in managed.scheduled if vertex.tasks[t].state == journal.NEW]
             managed.scheduled.clear()
             if new:
                 self._newly_released += [vertex] * (not vertex.released)
                 self.run.release_tasks(journal.TasksReleased(vertex=vertex.index, tasks=new))
-        outgoing, managed.outgoing_events = managed.outgoing_events, []
-        for task, payload in outgoing:
-            self.task_events[vertex, task].append(payload)
-            for attempt in vertex.tasks[task].attempts:
-                if attempt.state == journal.RUNNING:
-                    self._deliver_event(attempt, payload)
 
     def _configure(self, managed: ManagedVertex) -> None:
         vertex, tasks = managed.model, managed.parallelism

@@ -88,10 +88,10 @@ class ContainerWire:
                 update.MergeFromString(encoded)
                 self._count(len(encoded))
 
-    def send_event(self, attempt: Attempt, payload: bytes) -> None:
-        if attempt.container:
-            self._message(attempt.container.id).events.add(id=attempt.id, payload=payload)
-            self._count(len(payload))
+    def send_event(self, command: commands.SendEvent) -> None:
+        container, attempt, payload = command
+        self._message(container.id).events.add(id=attempt.id, payload=payload)
+        self._count(len(payload))
 
     def reclaim(self, container: Container) -> None:
         self._message(container.id).reclaim = True

@@ -109,7 +109,7 @@ RACK_LOCAL: Locality
 OTHER_LOCAL: Locality
 
 class Record(_message.Message):
-    __slots__ = ("time", "dag", "master_started", "master_finished", "dag_submitted", "dag_started", "dag_terminating", "dag_finished", "vertex_configured", "vertex_changed", "edge_partitioned", "edge_routed", "tasks_released", "attempt_started", "attempt_ended", "task_speculated", "commit_started", "commit_finished", "container_changed", "node_changed", "waiting", "attempt_returned", "event_sent", "fault_injected")
+    __slots__ = ("time", "dag", "master_started", "master_finished", "dag_submitted", "dag_started", "dag_terminating", "dag_finished", "vertex_configured", "vertex_changed", "edge_partitioned", "edge_routed", "tasks_released", "attempt_started", "attempt_ended", "task_speculated", "commit_started", "commit_finished", "container_changed", "node_changed", "waiting", "attempt_returned", "event_sent", "fault_injected", "task_event_sent")
     TIME_FIELD_NUMBER: _ClassVar[int]
     DAG_FIELD_NUMBER: _ClassVar[int]
     MASTER_STARTED_FIELD_NUMBER: _ClassVar[int]
@@ -134,6 +134,7 @@ class Record(_message.Message):
     ATTEMPT_RETURNED_FIELD_NUMBER: _ClassVar[int]
     EVENT_SENT_FIELD_NUMBER: _ClassVar[int]
     FAULT_INJECTED_FIELD_NUMBER: _ClassVar[int]
+    TASK_EVENT_SENT_FIELD_NUMBER: _ClassVar[int]
     time: float
     dag: int
     master_started: MasterStarted
@@ -158,7 +159,8 @@ class Record(_message.Message):
     attempt_returned: AttemptReturned
     event_sent: EventSent
     fault_injected: FaultInjected
-    def __init__(self, time: _Optional[float] = ..., dag: _Optional[int] = ..., master_started: _Optional[_Union[MasterStarted, _Mapping]] = ..., master_finished: _Optional[_Union[MasterFinished, _Mapping]] = ..., dag_submitted: _Optional[_Union[DagSubmitted, _Mapping]] = ..., dag_started: _Optional[_Union[DagStarted, _Mapping]] = ..., dag_terminating: _Optional[_Union[DagTerminating, _Mapping]] = ..., dag_finished: _Optional[_Union[DagFinished, _Mapping]] = ..., vertex_configured: _Optional[_Union[VertexConfigured, _Mapping]] = ..., vertex_changed: _Optional[_Union[VertexChanged, _Mapping]] = ..., edge_partitioned: _Optional[_Union[EdgePartitioned, _Mapping]] = ..., edge_routed: _Optional[_Union[EdgeRouted, _Mapping]] = ..., tasks_released: _Optional[_Union[TasksReleased, _Mapping]] = ..., attempt_started: _Optional[_Union[AttemptStarted, _Mapping]] = ..., attempt_ended: _Optional[_Union[AttemptEnded, _Mapping]] = ..., task_speculated: _Optional[_Union[TaskSpeculated, _Mapping]] = ..., commit_started: _Optional[_Union[CommitStarted, _Mapping]] = ..., commit_finished: _Optional[_Union[CommitFinished, _Mapping]] = ..., container_changed: _Optional[_Union[ContainerChanged, _Mapping]] = ..., node_changed: _Optional[_Union[NodeChanged, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., attempt_returned: _Optional[_Union[AttemptReturned, _Mapping]] = ..., event_sent: _Optional[_Union[EventSent, _Mapping]] = ..., fault_injected: _Optional[_Union[FaultInjected, _Mapping]] = ...) -> None: ...
+    task_event_sent: TaskEventSent
+    def __init__(self, time: _Optional[float] = ..., dag: _Optional[int] = ..., master_started: _Optional[_Union[MasterStarted, _Mapping]] = ..., master_finished: _Optional[_Union[MasterFinished, _Mapping]] = ..., dag_submitted: _Optional[_Union[DagSubmitted, _Mapping]] = ..., dag_started: _Optional[_Union[DagStarted, _Mapping]] = ..., dag_terminating: _Optional[_Union[DagTerminating, _Mapping]] = ..., dag_finished: _Optional[_Union[DagFinished, _Mapping]] = ..., vertex_configured: _Optional[_Union[VertexConfigured, _Mapping]] = ..., vertex_changed: _Optional[_Union[VertexChanged, _Mapping]] = ..., edge_partitioned: _Optional[_Union[EdgePartitioned, _Mapping]] = ..., edge_routed: _Optional[_Union[EdgeRouted, _Mapping]] = ..., tasks_released: _Optional[_Union[TasksReleased, _Mapping]] = ..., attempt_started: _Optional[_Union[AttemptStarted, _Mapping]] = ..., attempt_ended: _Optional[_Union[AttemptEnded, _Mapping]] = ..., task_speculated: _Optional[_Union[TaskSpeculated, _Mapping]] = ..., commit_started: _Optional[_Union[CommitStarted, _Mapping]] = ..., commit_finished: _Optional[_Union[CommitFinished, _Mapping]] = ..., container_changed: _Optional[_Union[ContainerChanged, _Mapping]] = ..., node_changed: _Optional[_Union[NodeChanged, _Mapping]] = ..., waiting: _Optional[_Union[Waiting, _Mapping]] = ..., attempt_returned: _Optional[_Union[AttemptReturned, _Mapping]] = ..., event_sent: _Optional[_Union[EventSent, _Mapping]] = ..., fault_injected: _Optional[_Union[FaultInjected, _Mapping]] = ..., task_event_sent: _Optional[_Union[TaskEventSent, _Mapping]] = ...) -> None: ...
 
 class AttemptId(_message.Message):
     __slots__ = ("vertex", "task", "number")
@@ -345,6 +347,16 @@ class EventSent(_message.Message):
     source: str
     payload: bytes
     def __init__(self, id: _Optional[_Union[AttemptId, _Mapping]] = ..., vertex: _Optional[str] = ..., source: _Optional[str] = ..., payload: _Optional[bytes] = ...) -> None: ...
+
+class TaskEventSent(_message.Message):
+    __slots__ = ("vertex", "task", "payload")
+    VERTEX_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    vertex: int
+    task: int
+    payload: bytes
+    def __init__(self, vertex: _Optional[int] = ..., task: _Optional[int] = ..., payload: _Optional[bytes] = ...) -> None: ...
 
 class OutputReport(_message.Message):
     __slots__ = ("payload", "size_bytes", "partition_bytes", "digest", "records")

@@ -98,6 +98,32 @@ def test_a_success_is_journalled_before_a_vertex_manager_hears_of_it(session, tm
     assert finishes_by_master(result) == [(1, 1), (0, 0)]
 
 
+class SendsAFactor(mc.VertexManager):
+    def on_start(self, ctx):
+        ctx.schedule([])
+        ctx.send_event(0, 7)
+
+    def on_source_task_completed(self, ctx, vertex, task, output_bytes):
+        ctx.schedule([0])
+
+
+class Listens(mc.Processor):
+    heard = ()
+
+    def handle_events(self, ctx, events):
+        self.heard += tuple(events)
+
+    def run(self, ctx):
+        ctx.output().write(len(list(ctx.input())), self.heard)
+
+
+def test_what_a_manager_sent_to_a_task_outlives_the_master(session):
+    dag = mc.DAG("told")
+    second = dag.vertex("v2", Listens, 1, manager=SendsAFactor(), sinks={"o": mc.CollectSink()})
+    dag.edge(dag.vertex("v1", produce, 2), second)
+    assert session.run(dag, faults=[KillAM(after=("v1", 1))]).collected() == [(2, (7,))]
+
+
 def test_eight_masters_die_in_turn(session):
     faults = [KillAM(after=("v1", succeeded)) for succeeded in (1, 2) for _ in range(4)]
     result = session.run(build(mc.ScatterGather()), faults=faults)

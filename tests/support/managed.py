@@ -50,7 +50,7 @@ class Driven:
         application.settle()
         self.run = application.run
         self.vertices = {vertex.name: vertex for vertex in self.run.vertices}
-        self._planner = Planner(self.run, Initializers(self.run, None, ""), None)
+        self._planner = Planner(self.run, Initializers(self.run, None, ""))
         self._planner.advance()
 
     def configure(self, name, tasks):

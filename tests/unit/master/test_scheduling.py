@@ -8,6 +8,7 @@ from support.simulation import NOTHING, Simulation, endings, listing_sink
 import minicluster as mc
 from am.core import transitions
 from minicluster.rpc.journal_pb2 import State
+from minicluster.rpc.umbilical_pb2 import FromContainer
 
 ALL_AT_THE_END = {
     "tez.shuffle-vertex-manager.min-src-fraction": 1,
@@ -151,3 +152,15 @@ def test_a_shuffle_finishes_although_a_link_stays_cut():
     assert sim.run(chain(6, 6, 6, conf={"tez.am.task.max.failed.attempts": 1})).state == "SUCCEEDED"
     sim.tasks.cut.clear()
     assert len({attempt.node for attempt in sim.run(chain(3)).vertices["v0"].attempts}) == 3
+
+
+def test_a_report_about_an_attempt_of_an_earlier_dag_is_ignored():
+    sim = Simulation(nodes=1)
+    sim.run(chain(3, 3))
+    number = sim.submit(chain(1))
+    sim.run_for(0.5)
+    process, (container,) = sim.cluster.process, sim.cluster.containers
+    stale = {"id": {"vertex": 1, "task": 2}}
+    late = FromContainer(progress=[stale], events=[stale | {"vertex": "v1"}])
+    process.post(process.master.application.on_container, container, late)
+    assert sim.finish(number).state == "SUCCEEDED"
