@@ -31,4 +31,4 @@ def test_a_large_part_leaves_the_cache_without_waiting_for_the_disk(tmp_path, st
     finally:
         disk_is_done.set()
     assert advised.empty()
-    assert (tmp_path / "out/part-00000").stat().st_size == 5001 + 20 * (2**20 + 1)
+    assert (tmp_path / "out/part-00000").stat().st_size == 50_001 + 20 * (2**20 + 1)
