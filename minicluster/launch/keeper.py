@@ -22,7 +22,11 @@ from minicluster.launch.settings import Settings
 
 
 def main() -> None:
-    starter = socket.socket(fileno=int(sys.argv[1]))
+    with socket.socket(fileno=int(sys.argv[1])) as starter:
+        _keep(starter)
+
+
+def _keep(starter: socket.socket) -> None:
     with starter.makefile() as lines:
         orders = json.loads(lines.readline())
     run = Run(StateDir(Path(orders["home"])), orders["stamp"])

@@ -36,6 +36,7 @@ class Reports:
         self._numbers = itertools.count(1)
         self._shown: dict[str, _Shown] = {}
         self._final: dict[str, tuple[float, int]] = {}
+        self._pruning = asyncio.Lock()  # Each prune rewrites `_final`, on some thread.
         self._ended: deque[str] = deque()
 
     def __contains__(self, app_id: str) -> bool:
@@ -121,7 +122,10 @@ class Reports:
         self._ended.append(report.id)
         if len(self._ended) > self._settings.conf[cluster.COMPLETED_APPLICATIONS]:
             del self._shown[self._ended.popleft()]
-        await asyncio.to_thread(history.prune, self._run.state, self._settings.conf, self._final)
+        async with self._pruning:
+            await asyncio.to_thread(
+                history.prune, self._run.state, self._settings.conf, self._final
+            )
 
     def _close_on_disk(self, report: pb.ApplicationReport) -> float:
         state = pb.ApplicationReport.State.Name(report.state)

@@ -163,3 +163,15 @@ assert not result.counters["DAGCounter"]["NUM_FAILED_TASKS"]
 def test_more_outputs_than_a_process_may_open():
     command = [sys.executable, "-c", _WITH_FEW_FILES]
     subprocess.run(command, cwd=Path(__file__).parents[1], check=True, timeout=100)
+
+
+def test_a_clusters_processes_close_what_they_open(home, monkeypatch):
+    monkeypatch.setenv("PYTHONDEVMODE", "1")
+    for words in "start --nodes 2", "submit dedup ordered", "dfs ls", "node restart node-1", "stop":
+        done = subprocess.run(
+            [sys.executable, "-m", "minicluster", *words.split()], text=True, capture_output=True
+        )
+        assert "ResourceWarning" not in done.stderr
+    logs = [path.read_text() for path in (*home.glob("logs/**/*.log"), *home.glob("**/stderr"))]
+    assert any("ended: SUCCEEDED" in log for log in logs)
+    assert [log for log in logs if "ResourceWarning" in log] == []
