@@ -210,4 +210,8 @@ if not TYPE_CHECKING:  # A type checker would take any name for an export.
                 value = load(f"{module}:{name}")
                 globals()[name] = value
                 return value
+        if name in ("faults", "testing"):
+            import importlib
+
+            return importlib.import_module(f"minicluster.{name}")
         raise AttributeError(f"module 'minicluster' has no attribute {name!r}")

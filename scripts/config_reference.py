@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from minicluster.api import config
+from minicluster.api.config.scopes import LEVEL_OF
 
 PAGE = Path(__file__).parent.parent / "docs" / "configuration.md"
 _INTRODUCTION = """\
@@ -15,12 +16,13 @@ _INTRODUCTION = """\
 <!-- Written by `python scripts/config_reference.py`. Edit minicluster/api/config instead. -->
 
 Give keys as `conf={...}` to a `MiniCluster`, client, `DAG` or vertex, or as `--conf KEY=VALUE`.
-A vertex overrides its DAG, a DAG its client, and a client its cluster. Keys of nodes count only
-when the cluster starts, and keys of the master and its containers only when a session starts.
+A vertex overrides its DAG, a DAG its client, and a client its cluster. "Down to" is the last of
+these that can set a key: some are read once, when the cluster or a session starts. Setting one
+further down warns. On Ray, the client sets the cluster's keys.
 
 Values may be typed or text. An unknown key that begins with `tez.`, `yarn.` or `minicluster.` is
 refused with the nearest match. A real Tez or YARN key that has no effect here warns. Any other key
-is your own: tasks find it in `ctx.conf`.
+is your own: tasks find it in `ctx.conf`. It warns only if it is nearly one of ours.
 """
 
 
@@ -28,7 +30,13 @@ def _row(key: config.Key[Any]) -> str:
     default = (
         key.default if key.default and isinstance(key.default, str) else json.dumps(key.default)
     )
-    cells = f"`{key.name}`", f"`{default}`", key.allowed, key.meaning
+    cells = (
+        f"`{key.name}`",
+        f"`{default}`",
+        key.allowed,
+        LEVEL_OF.get(key.name, "vertex"),
+        key.meaning,
+    )
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -40,7 +48,7 @@ def render() -> str:
         if keys:
             title = (module.__doc__ or "").splitlines()[0].removeprefix("Config ").rstrip(".")
             lines += [f"## {title[0].upper()}{title[1:]}", ""]
-            lines += ["| Key | Default | Values | Meaning |", "|---|---|---|---|"]
+            lines += ["| Key | Default | Values | Down to | Meaning |", "|---|---|---|---|---|"]
             lines += [*map(_row, sorted(keys, key=lambda key: key.name)), ""]
     return "\n".join(lines)
 

@@ -16,6 +16,11 @@ SEPARATOR = "\t"
 MAX_NAME_LENGTH = 1000
 
 
+def is_built_in(group: str) -> bool:
+    """The groups of single inputs and outputs are too."""
+    return group.partition("_")[0] in (TASK_COUNTER, DAG_COUNTER)
+
+
 def check_name(key: str) -> str:
     """Why no counter can have this group and name, or an empty string."""
     if len(key) > MAX_NAME_LENGTH + len(SEPARATOR):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from minicluster.api.arguments import path_text
 from minicluster.api.config import Config
 from minicluster.api.connectors import Sink, Source
 from minicluster.api.edges import EdgeKind, ScatterGather
@@ -178,7 +179,7 @@ class DAG:
         for path in paths:
             if isinstance(path, ModuleType):
                 path = next(iter(getattr(path, "__path__", ())), None) or inspect.getfile(path)
-            if is_url(absolute := os.fspath(path)):
+            if is_url(absolute := path_text(path)):
                 absolute = filesystem(absolute).absolute(absolute)
             else:
                 absolute = os.path.abspath(os.path.expanduser(path))
@@ -214,6 +215,13 @@ class DAG:
         if isinstance(found, VertexGroup):
             raise InvalidDAG(f"Group {found.name!r} can only be an edge's source. Name a vertex.")
         return found
+
+
+def all_sinks(dag: DAG) -> Iterator[tuple[Vertex | VertexGroup, str, Sink]]:
+    """Each with its owner and its name."""
+    for owners in (dag.vertices, dag.groups):
+        for owner in owners.values():
+            yield from ((owner, name, sink) for name, sink in owner.sinks.items())
 
 
 def _name(name: object, what: str) -> str:
@@ -254,6 +262,26 @@ def _check_processor(processor: Any, who: str) -> None:
             f"{who} has a generator or async function as processor, whose body would never run. "
             "Use a plain function that writes to ctx.output()."
         )
+    if isinstance(processor, type):
+        if not _takes(processor, 0):
+            raise InvalidDAG(
+                f"{who} needs an instance of {processor.__name__}, with its arguments."
+            )
+    elif not _takes(run, 1):
+        raise InvalidDAG(
+            f"{who} has a processor that cannot be called with ctx alone. Write it as f(ctx), or "
+            "run(self, ctx), and give it other arguments with functools.partial."
+        )
+
+
+def _takes(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # Some built-ins do not say.
+    return True
 
 
 def _connectors(
@@ -270,6 +298,8 @@ def _connectors(
 
 
 def _environment(env: Mapping[str, object], who: str) -> dict[str, str]:
+    if not isinstance(env, Mapping) or any(value is None for value in env.values()):
+        raise InvalidDAG(f'{who} needs an env such as {{"NAME": "value"}}, with no None in it.')
     texts = {name: str(value) for name, value in env.items()}
     for name, value in texts.items():
         if not isinstance(name, str) or not name or "=" in name or "\0" in name + value:
@@ -284,7 +314,8 @@ def _hints(
 ) -> list[tuple[str, ...]]:
     if hints is None:
         return []
-    if isinstance(hints, str | Mapping) or len(hints) != tasks:
+    is_list = isinstance(hints, Sized) and not isinstance(hints, str | Mapping)
+    if not (is_list and len(hints) == tasks and all(isinstance(h, Iterable | None) for h in hints)):
         raise InvalidDAG(
             f"{who} has parallelism {tasks}, so hints must be a list of that length: "
             "a node id, a list of them or None for each task."

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
+from minicluster.api.arguments import checked_flag
 from minicluster.api.errors import InvalidDAG
 from minicluster.api.keys import encode_key
 from minicluster.api.loading import Deferred
@@ -73,7 +74,7 @@ class EdgeKind:
     _shuffle = Shuffle(keyed=False)
 
     def __init__(self, *, concurrent: bool = False, persistence: str = "PERSISTED") -> None:
-        self.concurrent = _flag("concurrent", concurrent)
+        self.concurrent = checked_flag("concurrent", concurrent)
         self.persistence = str(persistence).upper()
         if self.persistence not in PERSISTENCES:
             raise InvalidDAG(f"persistence is one of {PERSISTENCES}, not {persistence!r}.")
@@ -145,7 +146,7 @@ class ScatterGather(EdgeKind):
     ) -> None:
         super().__init__(concurrent=concurrent, persistence=persistence)
         self._shuffle = Shuffle(
-            _flag("ordered", ordered),
+            checked_flag("ordered", ordered),
             _names("key", key),
             _names("sort_by", sort_by),
             descending if isinstance(descending, bool) else _names("descending", descending),
@@ -208,12 +209,6 @@ class CustomEdge(ScatterGather):
 
     def manager(self) -> EdgeManager:
         return self._manager
-
-
-def _flag(option: str, given: object) -> bool:
-    if not isinstance(given, bool):
-        raise InvalidDAG(f"{option} is True or False, not {given!r}.")
-    return given
 
 
 def _names(option: str, given: object) -> tuple[str, ...]:

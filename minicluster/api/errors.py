@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from minicluster.client.result import Result
@@ -46,6 +46,14 @@ class DAGFailed(MiniClusterError):
     def __init__(self, result: Result) -> None:
         super().__init__(result.diagnostics)
         self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As from a process pool's worker. Only the text travels: a result cannot."""
+        return _without_result, (type(self), *self.args)
+
+
+def _without_result(kind: type[DAGFailed], *arguments: object) -> DAGFailed:
+    return kind.__new__(kind, *arguments)
 
 
 class FatalError(Exception):

@@ -6,9 +6,12 @@ copy, which is opened before the processor runs and closed after it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from minicluster.api.errors import FatalError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from minicluster.api.counters import TaskCounters
     from minicluster.api.hosting import ContainerContext
     from minicluster.api.registry import Registry
+
+_NO_PAIRS = (str, bytes, bytearray, Mapping, Set)
 
 
 class Read(NamedTuple):
@@ -143,8 +148,13 @@ class Output:
         raise NotImplementedError(f"{type(self).__name__} does not take pairs.")
 
     def write_all(self, pairs: Iterable[tuple[Any, Any]] | Mapping[Any, Any]) -> None:
-        for key, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
-            self.write(key, value)
+        write = self.write
+        for pair in pairs.items() if isinstance(pairs, Mapping) else pairs:
+            match pair:
+                case key, value:
+                    write(key, value)
+                case _:
+                    write(*_unusual_pair(pair))
 
     def write_row(self, row: Mapping[str, Any]) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not take dict rows.")
@@ -158,3 +168,14 @@ class Output:
 
     def abort(self) -> None:
         """Called if the attempt fails, instead of `close` or after a `close` that raised."""
+
+
+def _unusual_pair(pair: Any) -> tuple[Any, ...]:
+    """Such as a NumPy row. Unpacking alone would take a word of two letters for a pair too."""
+    is_ordered = isinstance(pair, Iterable) and not isinstance(pair, _NO_PAIRS)
+    if is_ordered and len(parts := tuple(itertools.islice(pair, 3))) == 2:
+        return parts
+    raise FatalError(
+        f"write_all takes (key, value) pairs, not {pair!r:.200}. Write a lone value with "
+        "write(value), and a dict with write_row(row)."
+    )

@@ -8,10 +8,7 @@ import pickle
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from minicluster.api.connectors import Sink, SubmitContext
-from minicluster.api.errors import InvalidDAG, Refused
-from minicluster.api.loading import Deferred
-from minicluster.api.sources import (
+from minicluster.api.arguments import (
     PathArgument,
     SchemaArgument,
     arrow_schema,
@@ -19,6 +16,9 @@ from minicluster.api.sources import (
     checked_flag,
     path_text,
 )
+from minicluster.api.connectors import Sink, SubmitContext
+from minicluster.api.errors import InvalidDAG, Refused
+from minicluster.api.loading import Deferred
 from minicluster.fs import filesystem
 from minicluster.fs.outputs import Destination
 from minicluster.fs.text import EXTENSIONS

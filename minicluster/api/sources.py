@@ -2,83 +2,32 @@
 
 from __future__ import annotations
 
-import codecs
 import copy
 import itertools
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from minicluster.api.arguments import (
+    PathArgument,
+    SchemaArgument,
+    arrow_schema,
+    checked_delimiter,
+    checked_flag,
+    codec_name,
+    path_text,
+)
 from minicluster.api.connectors import Source, SubmitContext
 from minicluster.api.errors import InputNotFound, InvalidDAG, Refused
 from minicluster.api.loading import Deferred
 from minicluster.fs import filesystem
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-PathArgument: TypeAlias = "str | os.PathLike[str]"
-SchemaArgument: TypeAlias = "pa.Schema | Mapping[str, Any] | None"
 _Plugins: TypeAlias = tuple[Deferred, Deferred]
 
 _READERS = "task_runtime.formats"
 _INITIALIZERS = "am.plugins.splits"
 # A task unpickles only the chunks of a list that hold its items.
 _LIST_CHUNKS = 256
-
-
-def path_text(path: PathArgument) -> str:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
-        raise InvalidDAG(f"{path!r} is not a path. Give a str or a pathlib.Path.")
-    return os.fspath(path)
-
-
-def arrow_schema(schema: SchemaArgument) -> pa.Schema | None:
-    """Takes an Arrow schema, or names mapped to Arrow types, type names or Python types."""
-    if schema is None:
-        return None
-    import datetime
-
-    import pyarrow as pa
-
-    names: dict[type, str] = {int: "int64", float: "double", str: "string", bool: "bool"}
-    names |= {bytes: "binary", datetime.date: "date32", datetime.datetime: "timestamp[us]"}
-    try:
-        if isinstance(schema, Mapping):
-            return pa.schema([(name, names.get(kind, kind)) for name, kind in schema.items()])
-        return pa.schema(schema)
-    except (TypeError, ValueError) as error:
-        raise InvalidDAG(
-            f"{schema!r} is not a schema ({error}). Give a pyarrow schema, or a dict such as "
-            "{'id': 'int64', 'name': str}."
-        ) from None
-
-
-def checked_flag(name: str, value: bool) -> bool:
-    if not isinstance(value, bool):
-        raise InvalidDAG(f"{name} must be True or False, not {value!r}.")
-    return value
-
-
-def checked_delimiter(delimiter: str) -> str:
-    is_one_byte = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
-    if not is_one_byte or delimiter in '"\r\n\0':
-        raise InvalidDAG(
-            f"delimiter must be one ASCII character, such as ';' or '\\t', not {delimiter!r}."
-        )
-    return delimiter
-
-
-def _codec_name(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, TypeError):
-        raise InvalidDAG(
-            f"{encoding!r} is not a text encoding. Use a name such as 'cp1252' or 'utf-16'."
-        ) from None
-    # A BOM is dropped in any case.
-    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
 class FileSource(Source):
@@ -127,7 +76,7 @@ class TextSource(FileSource):
         self, path: PathArgument | Iterable[PathArgument], *, encoding: str | None = "utf-8"
     ) -> None:
         super().__init__(path)
-        self.encoding = None if encoding is None else _codec_name(encoding)
+        self.encoding = None if encoding is None else codec_name(encoding)
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
         return (
@@ -148,6 +97,8 @@ class ParquetSource(FileSource):
         if isinstance(columns, str):
             columns = [columns]
         self.columns = None if columns is None else list(columns)
+        if not all(isinstance(name, str) for name in self.columns or ()):
+            raise InvalidDAG(f"columns takes a list of names, not {columns!r}.")
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
         return (
@@ -178,7 +129,7 @@ class CsvSource(FileSource):
         self.schema = arrow_schema(schema)
         self.header = checked_flag("header", header)
         self.delimiter = None if delimiter is None else checked_delimiter(delimiter)
-        self.encoding = _codec_name(encoding)
+        self.encoding = codec_name(encoding)
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
         dialect = self.encoding, self.delimiter, self.header
@@ -202,7 +153,7 @@ class JsonLinesSource(FileSource):
     ) -> None:
         super().__init__(path)
         self.schema = arrow_schema(schema)
-        self.encoding = _codec_name(encoding)
+        self.encoding = codec_name(encoding)
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
         return (
@@ -237,6 +188,11 @@ class ListSource(Source):
     def __init__(self, items: Iterable[Any]) -> None:
         if isinstance(items, str | bytes) or not isinstance(items, Iterable):
             raise InvalidDAG(f"ListSource takes a list of items, not a {type(items).__name__}.")
+        if isinstance(items, Mapping) or hasattr(items, "columns"):
+            raise InvalidDAG(
+                f"Iterating a {type(items).__name__} gives its keys or columns, not its records. "
+                "Give ListSource a list, as from .items() or .to_dict('records')."
+            )
         self.items = list(items)
 
     def resolve(self, ctx: SubmitContext) -> Source:

@@ -34,6 +34,8 @@ _COMMANDS = {
     "hadoop-home": ("hadoop", "Print a folder to use as HADOOP_HOME."),
 }
 
+WORDS = "minicluster.words"  # In `ctx.meta`: what follows the command's name, as typed.
+
 FAILED = 1
 REFUSED = 2
 UNREACHABLE = 3
@@ -51,6 +53,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta[WORDS] = tuple(args[1:])
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            import difflib
+
+            for meant in difflib.get_close_matches(args[0], _COMMANDS, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
@@ -64,7 +75,7 @@ class _Commands(click.Group):
         import warnings
 
         from minicluster.api.errors import ClusterUnreachable, MiniClusterError, Refused
-        from minicluster.cli.output import say
+        from minicluster.cli.output import in_words, say
 
         say_once = functools.cache(say)
         warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
@@ -75,7 +86,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly.
         except (MiniClusterError, OSError) as error:
-            say(f"Error: {error}")
+            say(f"Error: {in_words(error)}")
             if isinstance(error, Refused):
                 sys.exit(REFUSED)
             sys.exit(UNREACHABLE if isinstance(error, ClusterUnreachable) else FAILED)

@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import enum
 import inspect
+import itertools
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from typing import Any
 import click
 
 from minicluster.api.errors import Refused
+from minicluster.cli import WORDS
 
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 _KINDS: dict[Any, Any] = {int: click.INT, float: click.FLOAT, bool: click.BOOL}
@@ -28,6 +30,7 @@ def bind(
     usage = " ".join(
         ["Usage: minicluster", command, target, *map(_usage, signature.parameters.values())]
     )
+    _check_none_was_taken(target, signature, command)
     try:
         positional, named = _split(words, signature)
         bound = signature.bind(*positional, **named)
@@ -39,6 +42,8 @@ def bind(
         try:
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 bound.arguments[name] = tuple(_convert(word, kind) for word in given)
+            elif parameter.kind is Parameter.VAR_KEYWORD:
+                bound.arguments[name] = {key: _convert(word, kind) for key, word in given.items()}
             else:
                 bound.arguments[name] = _convert(given, kind)
         except (click.BadParameter, ValueError, TypeError, ArithmeticError) as error:
@@ -46,23 +51,48 @@ def bind(
     return bound
 
 
+def _check_none_was_taken(target: str, signature: inspect.Signature, command: str) -> None:
+    """The command's own options may follow TARGET, so one of the job's could be taken for it."""
+    if not (ctx := click.get_current_context(silent=True)):
+        return
+    ours = {option for parameter in ctx.command.params for option in parameter.opts}
+    after = itertools.dropwhile(target.__ne__, ctx.meta.get(WORDS, ()))
+    for word in itertools.takewhile("--".__ne__, after):
+        option = word.partition("=")[0]
+        if option.startswith("--") and option in ours and _by_name(option, signature):
+            raise Refused(
+                f"Both {command} and {target} take {option}. Put it before {target} if it is for "
+                f"{command}, and after `--` if it is for the job."
+            )
+
+
+def _by_name(option: str, signature: inspect.Signature) -> Parameter | None:
+    parameter = signature.parameters.get(_name_of(option))
+    return parameter if parameter and parameter.kind in _BY_NAME else None
+
+
+def _name_of(option: str) -> str:
+    return option[2:].replace("-", "_")
+
+
 def _split(words: Sequence[str], signature: inspect.Signature) -> tuple[list[str], dict[str, str]]:
     positional, named = [], {}
+    takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in signature.parameters.values())
     rest = iter(words)
     for word in rest:
         if not word.startswith("--"):
             positional.append(word)
             continue
         option, equals, value = word.partition("=")
-        name = option[2:].replace("-", "_")
-        if name not in signature.parameters or signature.parameters[name].kind not in _BY_NAME:
+        parameter = _by_name(option, signature)
+        if not parameter and not takes_any:
             raise TypeError(f"there is no option {option}")
         if not equals:
-            is_flag = signature.parameters[name].default is False
+            is_flag = parameter and parameter.default is False
             value = "true" if is_flag else next(rest, "")
             if not value:
                 raise TypeError(f"{option} needs a value")
-        named[name] = value
+        named[_name_of(option)] = value
     return positional, named
 
 
@@ -70,6 +100,8 @@ def _usage(parameter: Parameter) -> str:
     word = parameter.name.upper()
     if parameter.kind is Parameter.VAR_POSITIONAL:
         return f"[{word}]..."
+    if parameter.kind is Parameter.VAR_KEYWORD:
+        return "[--NAME=VALUE]..."
     if parameter.kind is Parameter.KEYWORD_ONLY:
         word = f"--{parameter.name.replace('_', '-')}={word}"
     return word if parameter.default is Parameter.empty else f"[{word}]"
@@ -98,6 +130,10 @@ def _convert(word: str, kind: Any) -> Any:
         return _convert(word, last)
     if origin is typing.Literal:
         return _choose(word, {str(choice): choice for choice in parts})
+    if origin is tuple and parts and ... not in parts:
+        if len(words := word.split(",")) != len(parts):
+            raise ValueError(f"{word!r} is not {len(parts)} values with commas between them.")
+        return tuple(map(_convert, words, parts))
     if origin in (list, tuple, set, Sequence):
         items = [_convert(item, parts[0] if parts else str) for item in word.split(",") if word]
         return items if origin is Sequence else origin(items)

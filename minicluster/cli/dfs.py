@@ -13,13 +13,12 @@ import click
 from minicluster.api.errors import Refused
 from minicluster.cli import completion
 from minicluster.cli.options import json_option, name_option
-from minicluster.cli.output import one_line, say, show_json, show_table
+from minicluster.cli.output import in_words, one_line, say, show_json, show_table
 
 if TYPE_CHECKING:
     from minicluster.dfs.client import Dfs
     from minicluster.dfs.model import FileStatus
 
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 # A copy that is over sooner shows no bar, and so never imports what draws one.
 _BAR_AFTER_S = 0.3
 _WRONG_PATH = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError)
@@ -42,26 +41,13 @@ def _connected(name: str) -> Iterator[Dfs]:
 
     try:
         yield hdfs.of_cluster(find_cluster(name))
-    except OSError as error:
-        if not error.filename:
-            raise
-        message = f"{error.filename}: {error.strerror}."
-        raise (Refused if isinstance(error, _WRONG_PATH) else OSError)(message) from None
-
-
-def _size(ctx: click.Context, option: click.Parameter, given: str | None) -> int | None:
-    if given is None:
-        return None
-    text = given.strip().lower().removesuffix("b").removesuffix("i")
-    digits = text.rstrip("kmg")
-    if not digits.strip().isdecimal() or text[len(digits) :] not in _UNITS:
-        raise click.BadParameter(f"{given!r} is not a size, such as 65536, 64k or 128m.")
-    return int(digits) * _UNITS[text[len(digits) :]]
+    except _WRONG_PATH as error:
+        raise Refused(in_words(error)) from None
 
 
 @dfs_command.command()
 @name_option
-@click.option("--block-size", metavar="SIZE", callback=_size, help="Such as 65536, 64k or 128m.")
+@click.option("--block-size", metavar="SIZE", help="Such as 65536, 64k or 128m.")
 @click.option("--replication", type=int, help="How many nodes hold each block.")
 @_overwrite_option
 @click.argument(
@@ -98,12 +84,10 @@ def get(name: str, path: str, local: str, overwrite: bool) -> None:
 @click.argument("path", default="/")
 def ls(name: str, as_json: bool, recursive: bool, path: str) -> None:
     """List a folder, or what a glob matches."""
-    from minicluster.dfs.copying import walk
-
     with _connected(name) as dfs:
         listed = [entry for match in _matches(dfs, path) for entry in dfs.ls(match.path)]
         if recursive:
-            listed = [entry for top in listed for entry in walk(dfs, top)]
+            listed = [entry for top in listed for entry in dfs.walk(top)]
     if as_json:
         show_json([{"name": entry.name, **entry._asdict()} for entry in listed])
         return

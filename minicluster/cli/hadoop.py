@@ -14,7 +14,8 @@ from minicluster.cli import completion
 from minicluster.cli.options import name_option
 from minicluster.cli.output import show
 from minicluster.fs import hdfs
-from minicluster.hadoop.home import HADOOP_VERSION, home_of_named
+from minicluster.hadoop.home import home_of_named
+from minicluster.hadoop.identity import HADOOP_VERSION
 from minicluster.launch.layout import Run, StateDir
 from minicluster.launch.state import ClusterAddress, find_cluster, read_address
 

@@ -117,7 +117,14 @@ def _serve_history(name: str, port: int, app: str | None, no_browser: bool) -> N
     from minicluster.web.server import serve_history
 
     token = new_secret()
-    with socket.create_server(("127.0.0.1", port)) as listener:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+        raise Refused(
+            f"Cannot listen on port {port}: {why}. Give another --port, or none."
+        ) from None
+    with listener:
         say(f"No cluster named {name!r} is running. Serving the kept history until Ctrl-C.")
         with contextlib.suppress(KeyboardInterrupt):
             _invite(f"http://127.0.0.1:{listener.getsockname()[1]}", token, app, no_browser)

@@ -9,6 +9,11 @@ from collections.abc import Iterable, Sequence
 import click
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "ERROR": "red", "KILLED": "yellow"}
+
+
+def colour_of(state: str) -> str:
+    return _COLOURS.get(state, "cyan")
 
 
 def printable(text: str) -> str:
@@ -18,6 +23,13 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def in_words(error: Exception) -> str:
+    """Without the number that Python puts before an OSError."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
 
 
 def show(text: str) -> None:

@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from minicluster.cli.output import one_line, say
+from minicluster.cli.output import colour_of, one_line, say
+from minicluster.journal.history import FINAL_STATES
 from minicluster.journal.words import count
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ _REFRESH_S = 0.1
 _LINE_INTERVAL_S = 1.0
 # Every task beyond the first wave waits for room. That is news only if nothing runs for this long.
 _WAIT_NOTICE_S = 0.3
-_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "ERROR": "red", "KILLED": "yellow"}
 
 _Display = Callable[["DAGStatus"], None]
 
@@ -74,7 +74,7 @@ def _lines() -> Iterator[_Display]:
             f"{one_line(name)} {_tasks(vertex)}" + (f" ({n})" if (n := _attempts(vertex)) else "")
             for name, vertex in status.vertices.items()
         )
-        due = status.state in _COLOURS or time.monotonic() - shown_at > _LINE_INTERVAL_S
+        due = status.state in FINAL_STATES or time.monotonic() - shown_at > _LINE_INTERVAL_S
         if line != shown and due and status.state != "NEW":
             say(line)
             shown, shown_at = line, time.monotonic()
@@ -104,15 +104,15 @@ def _draw(status: DAGStatus, seconds: float) -> RenderableType:
     table.add_column(no_wrap=True, justify="right")
     table.add_column(no_wrap=True)
     for name, vertex in status.vertices.items():
-        colour = _COLOURS.get(vertex.state, "cyan")
+        colour = colour_of(vertex.state)
         done = vertex.succeeded or vertex.state == "SUCCEEDED"
         bar = ProgressBar(
             vertex.parallelism or 1, done, width=24, complete_style=colour, finished_style=colour
         )
-        state = vertex.state.lower() if vertex.state in _COLOURS else ""
+        state = vertex.state.lower() if vertex.state in FINAL_STATES else ""
         note = Text(", ".join(filter(None, [state, _attempts(vertex)])), colour)
         table.add_row(Text(one_line(name), "bold"), bar, _tasks(vertex), note)
-    if status.state in _COLOURS:
+    if status.state in FINAL_STATES:
         return table
     if status.waiting:
         return Group(table, Text(f"{seconds:.1f} s  Waiting: {one_line(status.waiting)}", "yellow"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ def _option(name: str, kind: Any, default: object, meaning: str) -> Callable[[F]
 @_option("--latency-ms", _NOT_NEGATIVE, 0.0, "Added to each read over the network.")
 @click.option(
     "--app",
-    help="Take the job from this finished application's history.",
+    help="Take the job from this finished application's history: its id or folder.",
     shell_complete=completion.histories,
 )
 @_option("--dag", click.IntRange(1), None, "Only this DAG of --app, counting from 1.")
@@ -66,7 +67,7 @@ def simulate_command(
     if app is not None:
         from minicluster.launch.state import find_application
 
-        history_dir = find_application(app).history_dir
+        history_dir = app if os.path.isdir(app) else find_application(app).history_dir
     prediction = load(_SIMULATE)(history_dir=history_dir, conf=checked, **model)
     if as_json:
         show_json(prediction._asdict() | {"counters": dict(prediction.counters)})

@@ -14,7 +14,8 @@ import click
 
 import minicluster as mc
 from minicluster.api.config import master
-from minicluster.api.counters import DAG_COUNTER, LOCALITY_BYTES, TASK_COUNTER
+from minicluster.api.counters import DAG_COUNTER, LOCALITY_BYTES, TASK_COUNTER, is_built_in
+from minicluster.api.dag import all_sinks
 from minicluster.cli import completion, progress
 from minicluster.cli.arguments import bind
 from minicluster.cli.options import (
@@ -202,8 +203,7 @@ def _leave_running(client: mc.Client, handle: mc.DAGHandle, *, quiet: bool) -> d
 
 
 def _check_outputs_outlast_cluster(dag: mc.DAG) -> None:
-    owners: list[Any] = [*dag.vertices.values(), *dag.groups.values()]
-    for sink in (sink for owner in owners for sink in owner.sinks.values()):
+    for _, _, sink in all_sinks(dag):
         if paths.is_url(path := str(getattr(sink, "path", ""))):
             raise mc.Refused(
                 f"The output {path} would be lost with the temporary cluster. "
@@ -242,18 +242,16 @@ def _show_reports(reports: list[dict[str, Any]]) -> None:
 
 
 def _show_result(dag: mc.DAG, result: mc.Result, *, all_counters: bool, pairs: bool) -> None:
-    for owners in (dag.vertices, dag.groups):
-        for owner in owners.values():
-            for name, sink in owner.sinks.items():
-                if path := getattr(sink, "path", None):
-                    show(f"{name}: {path}")
-                elif pairs and isinstance(sink, mc.CollectSink):
-                    for key, value in result.collected(name, vertex=owner.name):
-                        show(str(key) if value is None else f"{key}\t{value}")
+    for owner, name, sink in all_sinks(dag):
+        if path := getattr(sink, "path", None):
+            show(f"{name}: {path}")
+        elif pairs and isinstance(sink, mc.CollectSink):
+            for key, value in result.collected(name, vertex=owner.name):
+                show(str(key) if value is None else f"{key}\t{value}")
     rows = [
         (group, name, value)
         for group, values in result.counters.items()
-        if all_counters or not group.startswith((TASK_COUNTER, DAG_COUNTER))
+        if all_counters or not is_built_in(group)
         for name, value in values.items()
     ]
     if rows:

@@ -6,11 +6,11 @@ from collections import defaultdict
 
 import click
 
-from minicluster.cli.output import one_line, show, show_table
+from minicluster.api.counters import DAG_COUNTER, is_built_in
+from minicluster.cli.output import colour_of, one_line, show, show_table
 from minicluster.journal.words import count, duration, size
 from minicluster.web.views import View
 
-_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "ERROR": "red", "KILLED": "yellow"}
 _BAR_CELLS = 24
 _DAGS_IN_FULL = 5
 
@@ -38,7 +38,7 @@ def _time_of(subject: View, now: float) -> str:
 
 
 def _heading(title: str, subject: View, now: float) -> None:
-    state = click.style(subject["state"], fg=_COLOURS.get(subject["state"], "cyan"), bold=True)
+    state = click.style(subject["state"], fg=colour_of(subject["state"]), bold=True)
     click.echo(f"{click.style(one_line(title), bold=True)}  {state}  {_time_of(subject, now)}")
 
 
@@ -56,7 +56,7 @@ def _attempt_name(dag: View, attempt: tuple[int, int, int]) -> str:
 
 def _vertices(dag: View) -> None:
     def row(vertex: View) -> list[object]:
-        seconds, dag_counter = vertex["task_seconds"], vertex["counters"].get("DAGCounter", {})
+        seconds, dag_counter = vertex["task_seconds"], vertex["counters"].get(DAG_COUNTER, {})
         places = [dag_counter.get(f"{place}_LOCAL_TASKS", 0) for place in ("DATA", "RACK", "OTHER")]
         total = "?" if vertex["parallelism"] is None else f"{vertex['parallelism']:,}"
         return [
@@ -129,7 +129,7 @@ def _counters(dag: View) -> None:
     lines = [
         f"{group} / {name}: {int(value):,}"
         for group, values in dag["counters"].items()
-        if not group.startswith(("TaskCounter", "DAGCounter"))
+        if not is_built_in(group)
         for name, value in values.items()
     ]
     _section("The job's counters (--json has all)", lines)

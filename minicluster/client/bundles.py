@@ -142,11 +142,9 @@ class Bundles:
             os.mkdir(self._used(folder))
             copy_tree(path, copy := os.path.join(folder, os.path.basename(path)))
             return copy
-        from minicluster.dfs.copying import walk as walk_dfs
-
         dfs = hdfs.current()
         top = dfs.status(path)
-        version = hashlib.sha256(repr(list(walk_dfs(dfs, top))).encode()).hexdigest()
+        version = hashlib.sha256(repr(list(dfs.walk(top))).encode()).hexdigest()
         folder = os.path.join(self._workshop(), f"fetched-{version}")
         self._used(folder)
         if not os.path.isdir(folder):
@@ -181,14 +179,26 @@ class Bundles:
 
 
 def _extract_files(archive: tarfile.TarFile, folder: str) -> None:
-    """Links become copies, and nothing is written outside `folder`."""
+    """Links to files become copies, and nothing is written outside `folder`."""
+    links_to_folders = {}
     for member in archive:
-        path = os.path.normpath(os.path.join(folder, member.name))
-        if os.path.commonpath([folder, path]) != folder:
-            raise OSError(f"its member {member.name!r} lies outside it")
+        path = _inside(folder, member.name)
         source = archive.extractfile(member)
-        os.makedirs(os.path.dirname(path) if source else path, exist_ok=True)
+        os.makedirs(path if member.isdir() else os.path.dirname(path), exist_ok=True)
         if source:
             with open(path, "wb") as target:
                 shutil.copyfileobj(source, target)
             os.chmod(path, 0o644 | member.mode & 0o111)
+        elif member.issym():
+            there = _inside(folder, os.path.join(os.path.dirname(member.name), member.linkname))
+            links_to_folders[path] = os.path.relpath(there, os.path.dirname(path))
+    # Last, so that nothing is written through one.
+    for path, relative in links_to_folders.items():
+        os.symlink(relative, path)
+
+
+def _inside(folder: str, name: str) -> str:
+    path = os.path.normpath(os.path.join(folder, name))
+    if os.path.commonpath([folder, path]) != folder:
+        raise OSError(f"its member {name!r} lies outside it")
+    return path

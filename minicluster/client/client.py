@@ -7,11 +7,12 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from minicluster.api.config import Config, master
+from minicluster.api.config import Config, master, scopes
 from minicluster.api.dag import DAG
 from minicluster.api.errors import (
     ClusterUnreachable,
     DAGFailed,
+    InvalidConfig,
     InvalidDAG,
     MiniClusterError,
     Refused,
@@ -80,6 +81,7 @@ class Client:
         if (backend.conf | checked)[master.LOCAL_MODE]:
             backend.close()
             return cls._local(backend.conf | checked, True, app_name)
+        scopes.warn_if_too_late(checked, "client", backend.conf)
         return cls(backend, checked, app_name, lambda: hdfs.of_cluster(address))
 
     @classmethod
@@ -88,6 +90,10 @@ class Client:
 
         The client reaches the master over loopback gRPC, or directly if `network` is false.
         """
+        if not isinstance(network, bool):
+            raise InvalidConfig(
+                "The first argument of Client.local is `network`. Write conf={...}."
+            )
         return cls._local(Config.check(conf), network, None)
 
     @classmethod
@@ -147,6 +153,9 @@ class Client:
         """Start a DAG, or queue it behind earlier ones. Raises Refused if it cannot be run."""
         if not isinstance(dag, DAG):
             raise InvalidDAG(f"A client runs a DAG, not {dag!r}.")
+        scopes.warn_if_too_late(dag.conf, "DAG", self.conf)
+        for vertex in dag.vertices.values():
+            scopes.warn_if_too_late(vertex.conf, "vertex", self.conf | dag.conf)
         self._backend.warn_about(dag, self.conf)
         run = Run(dag)
         if faults:

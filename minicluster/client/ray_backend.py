@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from minicluster.api.config import Config, cluster, locality, master
-from minicluster.api.dag import DAG
+from minicluster.api.dag import DAG, all_sinks
 from minicluster.api.errors import InvalidConfig, Refused, Unschedulable
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.sinks import FolderSink
@@ -145,12 +145,11 @@ def _paths_of(dag: DAG, marks: contextlib.ExitStack) -> Iterator[SharedPath]:
             for given in source.paths if isinstance(source, FileSource) else ():
                 what = f"the input {_absolute(given)}"
                 yield SharedPath(InputPath.locate(given), what, f"Put it in {_SHARED}.")
-    for owners in (dag.vertices, dag.groups):
-        for sink in [sink for owner in owners.values() for sink in owner.sinks.values()]:
-            if isinstance(sink, FolderSink):
-                path = _absolute(sink.path)
-                mark = Destination.locate(path, False).scratch
-                filesystem(mark).write(mark, b"")
-                marks.callback(filesystem(mark).remove, mark)
-                what = f"the folder of the output {path}"
-                yield SharedPath(InputPath(mark), what, f"Write to {_SHARED}.")
+    for _, _, sink in all_sinks(dag):
+        if isinstance(sink, FolderSink):
+            path = _absolute(sink.path)
+            mark = Destination.locate(path, False).scratch
+            filesystem(mark).write(mark, b"")
+            marks.callback(filesystem(mark).remove, mark)
+            what = f"the folder of the output {path}"
+            yield SharedPath(InputPath(mark), what, f"Write to {_SHARED}.")

@@ -5,17 +5,19 @@ from __future__ import annotations
 import errno
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from minicluster.api.config import locality
+from minicluster.api.config import Config, locality
 from minicluster.api.errors import ClusterUnreachable
-from minicluster.dfs import copying, paths
+from minicluster.dfs import paths
 from minicluster.dfs.model import BlockLocation, FileStatus, failure
 from minicluster.dfs.replicas import Site
 from minicluster.dfs.requests import NoAnswer, Request
 from minicluster.dfs.streams import Call, Reader, Writer
+from minicluster.fs import copying, hdfs
+from minicluster.fs.local import LocalFileSystem
 
 __all__ = ["Dfs", "Site"]
 
@@ -71,6 +73,9 @@ class Dfs:
         link = NameNodeLink(url, token)
         return cls(link.call, site, link.append)
 
+    def with_conf(self, overrides: Config) -> Dfs:
+        return Dfs(self.call, self._site._replace(conf=self._site.conf | overrides), self._append)
+
     def stat(self, path: str) -> FileStatus | None:
         """None if there is nothing at `path`."""
         fields = self.call("stat", paths.url(path))
@@ -87,6 +92,14 @@ class Dfs:
     def ls(self, path: str = "/") -> list[FileStatus]:
         """In name order. A file lists itself."""
         return [FileStatus(*fields) for fields in self.call("list", paths.url(path))]
+
+    def walk(self, top: FileStatus) -> Iterator[FileStatus]:
+        """`top` and all below it, each folder before its content."""
+        waiting = [top]
+        while waiting:
+            yield (status := waiting.pop())
+            if status.is_folder:
+                waiting += reversed(self.ls(status.path))
 
     def blocks(self, path: str, *, fresh: bool = True) -> list[BlockLocation]:
         """Unless `fresh`, a node that died in the last half second may still be named."""
@@ -163,10 +176,16 @@ class Dfs:
     ) -> str:
         """Copy a file or folder to `path`, or into it if it is a folder. Returns where it went."""
 
-        def create(target: str) -> Writer:
-            return self.create(target, block_size, replication, overwrite=overwrite)
+        def create(copy: str) -> Any:
+            return self.create(copy, block_size, replication, overwrite=overwrite)
 
-        return copying.put(self, os.fspath(local), path, create, overwrite, progress)
+        source, target = _local_path(local), paths.url(path)
+        existing = self.stat(target)
+        if existing.is_folder if existing else path.endswith("/"):
+            target = paths.url(f"{target}/{os.path.basename(os.path.abspath(source))}")
+        with hdfs.using(lambda: self):
+            copying.copy_tree(source, target, overwrite=overwrite, create=create, progress=progress)
+        return target
 
     def get(
         self,
@@ -177,9 +196,18 @@ class Dfs:
         progress: copying.Progress | None = None,
     ) -> str:
         """Copy a file or folder to `local`, or into it if it is a folder. Returns where it went."""
-        return copying.get(self, path, os.fspath(local), overwrite, progress)
+        source, target = self.status(path), _local_path(local)
+        if os.path.isdir(target) or os.fspath(local).endswith("/"):
+            target = os.path.join(target, source.name)
+        with hdfs.using(lambda: self):
+            copying.copy_tree(source.path, target, overwrite=overwrite, progress=progress)
+        return target
 
     def _file(self, path: str) -> FileStatus:
         if (status := self.status(path)).is_folder:
             raise failure(errno.EISDIR, status.path)
         return status
+
+
+def _local_path(path: LocalPath) -> str:
+    return LocalFileSystem().absolute(os.fspath(path))

@@ -49,7 +49,9 @@ class DataNode:
         if not tokens.same(model.ticket(self._ctx.secret, right, block), http.bearer):
             problem = "This needs a ticket from the name node"
             http.reply_json({"errno": errno.EACCES, "message": problem}, 401)
-        elif block is None:
+            return
+        http.trust()
+        if block is None:
             (self._delete if http.command == "DELETE" else self._list)(http)
         else:
             {"GET": self._read, "PUT": self._write, "POST": self._copy}[http.command](http, block)

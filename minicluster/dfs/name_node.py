@@ -43,6 +43,8 @@ class NameNode:
 
     def handle(self, http: Exchange) -> None:
         admitted = any(map(self._admits, (http.bearer, http.query.get("delegation", ""))))
+        if admitted:
+            http.trust()
         if http.route not in ("/rpc", "/append"):
             webhdfs.handle(http, self._open if admitted else None, self._ctx.address.webhdfs_url)
         elif not admitted:

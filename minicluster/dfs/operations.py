@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import getpass
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from minicluster.dfs.replicas import Site
 from minicluster.dfs.store import Store
 from minicluster.dfs.streams import Reader, Writer
 from minicluster.dfs.uploads import Uploads
+from minicluster.hadoop.identity import login_name
 
 _BLOCKS_PER_LOOKUP = 8
 _ANSWERS_KEPT = 1000
@@ -39,7 +39,7 @@ class Operations:
         self._store = store = Store(file)
         self._db = store.db
         with store.transaction():
-            self._namespace = names = Namespace(store.db, user_name())
+            self._namespace = names = Namespace(store.db, login_name())
             self._uploads = Uploads(store.db, names)
             self._uploads.drop_older_than(min(_UPLOAD_LEASE_MS, _age_ms(run)))
         self._blocks = BlockMap(store.db, survey)
@@ -166,13 +166,6 @@ class Operations:
     def _stale_claims(self) -> list[tuple[str, str]]:
         query = "SELECT scratch, destination FROM claims WHERE run != ?"
         return self._db.execute(query, (self._run,)).fetchall()
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a number with no name.
-        return "minicluster"
 
 
 def _age_ms(run: str) -> int:

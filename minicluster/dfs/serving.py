@@ -38,6 +38,7 @@ class Exchange(BaseHTTPRequestHandler):
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    timeout = 60.0  # Seconds of silence that cost a stranger the connection, and so its thread.
 
     route: str  # Still percent-encoded.
     query: dict[str, str]
@@ -64,6 +65,10 @@ class Exchange(BaseHTTPRequestHandler):
     @property
     def bearer(self) -> str:
         return self.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def trust(self) -> None:
+        """The caller has shown a token. It may now pause, as a task does between two writes."""
+        self.connection.settimeout(None)
 
     def read_json(self) -> Any:
         text = bytearray()
@@ -141,8 +146,7 @@ class Exchange(BaseHTTPRequestHandler):
 
 async def serve_http(listener: socket.socket, handle: Callable[[Exchange], None]) -> None:
     def converse(connection: socket.socket, peer: Any) -> None:
-        with connection, contextlib.suppress(Hangup, ConnectionError):
-            connection.setblocking(True)
+        with connection, contextlib.suppress(Hangup, ConnectionError, TimeoutError):
             Exchange(connection, peer, cast("Any", handle))
 
     while True:

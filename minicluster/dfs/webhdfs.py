@@ -17,9 +17,10 @@ from urllib.parse import quote, unquote, urlencode
 from minicluster.dfs import paths
 from minicluster.dfs.client import Dfs
 from minicluster.dfs.model import BlockMissing, FileStatus, failure
-from minicluster.dfs.operations import Operations, user_name
+from minicluster.dfs.operations import Operations
 from minicluster.dfs.serving import Exchange
 from minicluster.dfs.streams import PIECE_BYTES
+from minicluster.hadoop.identity import login_name
 
 _PREFIX = "/webhdfs/v1"
 _HADOOP = "org.apache.hadoop"
@@ -115,7 +116,7 @@ class _Request:
         return {"FileStatuses": {"FileStatus": described}}
 
     def op_get_gethomedirectory(self) -> object:
-        return {"Path": f"/user/{self._user or user_name()}"}
+        return {"Path": f"/user/{self._user or login_name()}"}
 
     def op_get_getcontentsummary(self) -> object:
         names = "directoryCount", "fileCount", "length", "spaceConsumed"

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from minicluster.api.errors import InvalidDAG
 from minicluster.dfs import paths
-from minicluster.fs.interface import Block, Entry, FileSystem
+from minicluster.fs.interface import WILDCARD, Block, Entry, FileSystem
 
 if TYPE_CHECKING:
     from minicluster.api.config import Config
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 # A function, so that a job which uses no such path imports no client.
 Connect = Callable[[], "Dfs"]
 
-_WILDCARD = re.compile(r"[*?[]")
 _of_thread: ContextVar[Connect | None] = ContextVar("dfs", default=None)
 _of_process: Connect | None = None
 
@@ -48,8 +46,14 @@ def use(connect: Connect) -> None:
 
 
 def current() -> Dfs:
-    if connect := _of_thread.get() or _of_process:
-        return connect()
+    return connector()()
+
+
+def connector() -> Connect:
+    return _of_thread.get() or _of_process or _no_cluster
+
+
+def _no_cluster() -> Dfs:
     raise InvalidDAG(
         "An hdfs:/// path needs a cluster, and local mode has none. "
         "Run the job on a cluster, or give a local path."
@@ -143,7 +147,7 @@ def _matches(dfs: Dfs, top: FileStatus, steps: Sequence[str]) -> Iterator[FileSt
     """As Python's glob: a wildcard matches no leading dot."""
     if not steps:
         yield top
-    elif top.is_folder and not _WILDCARD.search(steps[0]):
+    elif top.is_folder and not WILDCARD.search(steps[0]):
         if child := dfs.stat(f"{top.path}/{steps[0]}"):
             yield from _matches(dfs, child, steps[1:])
     elif steps[0] == "**" and (top.is_folder or len(steps) == 1):

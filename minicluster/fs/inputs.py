@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 from typing import NamedTuple
 
 from minicluster.api.errors import InputNotFound, InvalidDAG
 from minicluster.fs import Entry, filesystem
+from minicluster.fs.interface import WILDCARD
+from minicluster.fs.local import leads_back
 
 _HIDDEN = ("_", ".")
-_WILDCARD = re.compile(r"[*?[]")
 
 
 class FileSplit(NamedTuple):
@@ -43,10 +42,10 @@ class InputPath(NamedTuple):
         """A name that exists is taken as it is, even if it has `*`, `?` or `[` in it."""
         files = filesystem(given)
         path = files.absolute(given)
-        if not _WILDCARD.search(given) or files.stat(path):
+        if not WILDCARD.search(given) or files.stat(path):
             return cls(path)
         parent, name = os.path.split(path)
-        if _WILDCARD.search(parent) and files.stat(parent):
+        if WILDCARD.search(parent) and files.stat(parent):
             return cls(os.path.join(glob.escape(parent), name), is_glob=True)
         return cls(files.absolute_pattern(given), is_glob=True)
 
@@ -83,17 +82,12 @@ def _walk(entry: Entry) -> Iterator[Entry]:
             f"The input {entry.path} is a pipe, a device or a broken link, which tasks cannot "
             "read in ranges. Save its data in a regular file, or leave it out."
         )
-    elif entry.is_link and _leads_back(entry.path):
+    elif leads_back(entry):
         raise InvalidDAG(f"The link {entry.path} leads back to a folder that holds it. Remove it.")
     else:
         for child in filesystem(entry.path).list(entry.path):
             if not child.name.startswith(_HIDDEN):
                 yield from _walk(child)
-
-
-def _leads_back(link: str) -> bool:
-    target = os.path.realpath(link)
-    return any(os.path.realpath(parent) == target for parent in PurePath(link).parents)
 
 
 def _count_hidden(path: str) -> int:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+WILDCARD = re.compile(r"[*?[]")
 
 
 class Entry(NamedTuple):

@@ -91,6 +91,14 @@ class LocalFileSystem(FileSystem):
         return pa.OSFile(os.fsencode(path), "w")
 
 
+def leads_back(entry: Entry) -> bool:
+    """Whether it is a link to a folder that holds it."""
+    if not entry.is_link:
+        return False
+    target = os.path.realpath(entry.path)
+    return any(os.path.realpath(parent) == target for parent in Path(entry.path).parents)
+
+
 def _base_and_rest(path: str) -> tuple[str, str]:
     """The folder that `path` starts from, and the part that the user spelled out."""
     if path.lower().startswith("file://"):
@@ -100,7 +108,14 @@ def _base_and_rest(path: str) -> tuple[str, str]:
         if host not in ("", "localhost"):
             raise InvalidDAG(f"{path!r} names the host {host!r}. Write file:///{host}/{rest}.")
         return "/", unquote(rest)
-    first, _, rest = path.partition("/")
+    first, slash, rest = path.partition("/")
+    if slash and first.lower() == "file:":  # As Hadoop writes it.
+        return "/", rest
+    if slash and first.endswith(":") and not os.path.exists(first):
+        raise InvalidDAG(
+            f"{path!r} looks like a URL that has lost a slash, as in a pathlib.Path. Give a URL "
+            f"as text, with {first}//. For a local folder of that name, write ./{path}."
+        )
     if (home := os.path.expanduser(first)) != first:
         return home, rest
     return "/" if os.path.isabs(path) else os.getcwd(), path

@@ -87,7 +87,7 @@ class UrlFileSystem(FileSystem):
     def stat(self, path: str) -> Entry | None:
         try:
             with self._store(path) as store:
-                return _entry(path, store.info(path))
+                return self._looked_into(path, store.info(path))
         except FileNotFoundError:
             if _ROOT.fullmatch(path):
                 raise FileNotFoundError(errno.ENOENT, f"{path} does not exist", path) from None
@@ -97,8 +97,12 @@ class UrlFileSystem(FileSystem):
         with self._store(folder) as store:
             found = store.ls(folder, detail=True)
         # Consoles mark a folder with an empty object, whose name ends with a slash.
-        names = {i["name"].rstrip("/"): i for i in found if not _is_folder_mark(i)}
-        return sorted(_entry(f"{folder}/{os.path.basename(n)}", i) for n, i in names.items())
+        entries = {
+            os.path.basename(info["name"].rstrip("/")): info
+            for info in sorted(found, key=lambda info: info["type"] == "directory")
+            if not _is_folder_mark(info)
+        }
+        return sorted(_entry(f"{folder}/{name}", info) for name, info in entries.items())
 
     def glob(self, pattern: str) -> Sequence[Entry]:
         from fsspec.core import strip_protocol
@@ -106,7 +110,17 @@ class UrlFileSystem(FileSystem):
         with self._store(pattern) as store:
             found = store.glob(pattern, detail=True)
         prefix = pattern.removesuffix(strip_protocol(pattern))
-        return sorted(_entry(prefix + n, i) for n, i in found.items() if not _is_folder_mark(i))
+        unmarked = {name: info for name, info in found.items() if not _is_folder_mark(info)}
+        return sorted(self._looked_into(prefix + name, info) for name, info in unmarked.items())
+
+    def _looked_into(self, path: str, info: dict[str, Any]) -> Entry:
+        """Some tools mark a folder with an empty object of its very name."""
+        entry = _entry(path, info)
+        if entry.kind == "file" and not entry.size_bytes and not self._has_folders:
+            with contextlib.suppress(FileNotFoundError), self._store(path) as store:
+                if any(name != info["name"] for name in store.ls(path, detail=False)):
+                    return Entry(path, "folder")
+        return entry
 
     def open(self, path: str) -> BinaryIO:
         with self._store(path) as store:

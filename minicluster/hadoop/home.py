@@ -10,11 +10,9 @@ from pathlib import Path
 
 from minicluster.api.errors import ClusterUnreachable
 from minicluster.fs.copying import replacing
+from minicluster.hadoop.identity import HADOOP_VERSION
 from minicluster.launch.layout import StateDir, home
 from minicluster.launch.state import ClusterAddress, read_address
-
-# The release whose behaviour is followed. Clients choose their options by it.
-HADOOP_VERSION = "3.3.6"
 
 _EMPTY_ZIP = b"PK\x05\x06".ljust(22, b"\0")
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import minicluster as mc
-from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
+from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER, is_built_in
 from minicluster.cli.output import one_line, say, show
 from minicluster.hadoop.options import USAGE, Options, UsageError
 from minicluster.hadoop.streaming import MAP, OUTPUT_DIR, REDUCE, build_dag
@@ -178,6 +178,6 @@ def _counters(result: mc.Result) -> dict[str, dict[str, int]]:
     own = {
         group: dict(counters)
         for group, counters in result.counters.items()
-        if not group.startswith((TASK_COUNTER, DAG_COUNTER))
+        if not is_built_in(group)
     }
     return {"Job Counters ": tasks, "Map-Reduce Framework": framework, **own}

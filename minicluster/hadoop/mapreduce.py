@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 import minicluster as mc
+from minicluster.api.arguments import PathArgument
 from minicluster.api.edges import Combiner
-from minicluster.api.sources import PathArgument
 
 Pairs = Iterable[tuple[Any, Any]] | None
 

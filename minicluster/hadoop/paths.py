@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import os
 import posixpath
 import re
@@ -11,6 +10,7 @@ from collections.abc import Callable, Sequence
 from minicluster.api.errors import InvalidConfig
 from minicluster.fs import Entry, filesystem
 from minicluster.fs.inputs import InputPath
+from minicluster.hadoop.identity import login_name
 from minicluster.hadoop.properties import Properties
 
 LOCAL = "file:///"
@@ -21,7 +21,7 @@ _MAX_ALTERNATIVES = 100_000
 
 
 def user_name() -> str:
-    return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+    return os.environ.get("HADOOP_USER_NAME") or login_name()
 
 
 def default_filesystem(properties: Properties) -> str:

@@ -13,6 +13,7 @@ from minicluster.api.errors import InvalidConfig
 T = TypeVar("T")
 
 OLD_NAMES = {
+    "dfs.block.size": "dfs.blocksize",
     "fs.default.name": "fs.defaultFS",
     "io.sort.factor": "mapreduce.task.io.sort.factor",
     "io.sort.mb": "mapreduce.task.io.sort.mb",

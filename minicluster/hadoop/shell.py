@@ -9,15 +9,17 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
+from minicluster.api.config import Config, locality
 from minicluster.api.errors import MiniClusterError
 from minicluster.cli.output import say, show
-from minicluster.fs import Entry, filesystem, text
+from minicluster.fs import Entry, filesystem, hdfs, text
 from minicluster.fs.copying import CHUNK_BYTES, copy_tree, replacing
 from minicluster.hadoop import listing, paths
 from minicluster.hadoop.options import GENERIC, Options, UsageError
 
 FAILED, BAD_USAGE = 1, 255
 _PEEK_BYTES = 1024
+_LAYOUT_KEYS = (locality.BLOCK_BYTES.name, locality.REPLICATION.name)
 
 
 def _error(code: int, path: str) -> OSError:
@@ -285,6 +287,9 @@ def run_fs(words: Sequence[str]) -> int:
             raise UsageError(f"Not enough arguments: expected {subcommand.fewest}")
         properties = Options(generic).properties()
         shell = _Shell(name, flags, paths.default_filesystem(properties))
+        layout = Config.check(
+            {n: properties.text(n) for n in _LAYOUT_KEYS if n in properties.values}
+        )
         properties.check_unread()
     except MiniClusterError as error:
         say(f"-{name}: {error}\nUsage: {_usage(name)}")
@@ -292,6 +297,8 @@ def run_fs(words: Sequence[str]) -> int:
     if subcommand.act:
         shell.each(rest or ["."], subcommand.act)
     else:
-        shell.transfer(rest)
+        connect = hdfs.connector()
+        with hdfs.using(lambda: connect().with_conf(layout)):
+            shell.transfer(rest)
     sys.stdout.flush()
     return FAILED if shell.failed else 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from minicluster.api.errors import Refused
@@ -84,14 +85,17 @@ class Applications:
         self._open: dict[str, Application] = {}  # The most recently used last.
         self._first_dags: dict[str, str] = {}
 
-    def first_dag(self, record: state.ApplicationRecord) -> str:
-        name = self._first_dags.get(record.id)
-        if name is None:
-            with contextlib.suppress(UnreadableJournal, OSError):
-                name = first_dag_name(record.history_dir)
+    def first_dags(self, records: Iterable[state.ApplicationRecord]) -> Mapping[str, str]:
+        """The names so far, by id. Those of applications not among `records` are forgotten."""
+        known, self._first_dags = self._first_dags, {}
+        for record in records:
+            name = known.get(record.id)
+            if name is None:
+                with contextlib.suppress(UnreadableJournal, OSError):
+                    name = first_dag_name(record.history_dir)
             if name or record.state != "RUNNING":
                 self._first_dags[record.id] = name or ""
-        return name or ""
+        return self._first_dags
 
     def get(self, app_id: str) -> Application:
         """Raises Refused if none with this id is kept."""

@@ -130,11 +130,13 @@ class _Pages:
             cluster = {"name": self._cluster.address.name, "nodes": nodes_view(snapshot)}
             live = live_view(snapshot)
         names = "id", "name", "cluster", "state", "submitted_at", "finished_at"
+        records = state.kept_applications(self._applications.state_dir)
+        first_dags = self._applications.first_dags(records)
         apps: list[views.View] = [
             {name: getattr(record, name) for name in names}
-            | {"note": gist(record.diagnostics), "first_dag": self._applications.first_dag(record)}
+            | {"note": gist(record.diagnostics), "first_dag": first_dags.get(record.id, "")}
             | live.get(record.id, {})
-            for record in state.kept_applications(self._applications.state_dir)
+            for record in records
         ]
         apps.sort(key=lambda app: -app["submitted_at"])
         return _json({"cluster": cluster, "apps": apps, "now": time.time()})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import getpass
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -11,13 +10,13 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from aiohttp import web
 
 from minicluster.api.errors import Refused
+from minicluster.hadoop.identity import HADOOP_VERSION, login_name
 from minicluster.journal.application import Container
 from minicluster.rpc.resource_manager_pb2 import ApplicationReport, NodeReport
 from minicluster.web.cluster import Cluster, Snapshot
 from minicluster.web.views import View
 
 ROOT = "/ws/v1/cluster"
-_HADOOP_VERSION = "3.3.6"
 _TYPE = "TEZ"
 _QUEUE = "default"
 _STATES = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED")
@@ -93,7 +92,7 @@ def _node(node: NodeReport) -> View:
         "nodeHostName": node.id,
         "nodeHTTPAddress": node.services.get("shuffle", "").rpartition("//")[2] * is_running,
         "healthReport": "",
-        "version": _HADOOP_VERSION,
+        "version": HADOOP_VERSION,
         "numContainers": node.containers,
         "usedMemoryMB": node.used.memory_mb,
         "availMemoryMB": (node.capacity.memory_mb - node.used.memory_mb) * is_running,
@@ -113,7 +112,7 @@ class _Call:
 
     def info(self) -> View:
         started = self._cluster.started_at_ms
-        versions = dict.fromkeys(("hadoopVersion", "resourceManagerVersion"), _HADOOP_VERSION)
+        versions = dict.fromkeys(("hadoopVersion", "resourceManagerVersion"), HADOOP_VERSION)
         facts = {"id": started, "startedOn": started, "state": "STARTED", "haState": "ACTIVE"}
         return {"clusterInfo": facts | versions}
 
@@ -260,7 +259,7 @@ class _Call:
         return {
             "id": report.id,
             "name": report.name,
-            "user": getpass.getuser(),
+            "user": login_name(),
             "queue": _QUEUE,
             "clusterId": self._cluster.started_at_ms,
             "state": _state(report),

@@ -221,6 +221,21 @@ def test_two_jobs_never_commit_to_one_folder_at_once(bucket, tmp_path):
     assert bucket.content() == {f"out/{name}": data for name, data in NEW.items()}
 
 
+def test_an_empty_object_named_as_a_folder_does_not_hide_it(bucket):
+    bucket.put("top", {"in": b"", "in/a": b"a", "empty": b""})
+    top, files = f"{bucket.url}/top", filesystem(bucket.url)
+    singly = [files.stat(f"{top}/empty"), files.stat(f"{top}/in")]
+    for entries in singly, files.list(top), files.glob(f"{top}/*"):
+        assert [(e.name, e.kind) for e in entries] == [("empty", "file"), ("in", "folder")]
+
+
+def test_only_one_of_two_can_create_an_object(bucket):
+    files = filesystem(bucket.url)
+    files.create_new(f"{bucket.url}/lock", b"first")
+    with pytest.raises(FileExistsError):
+        files.create_new(f"{bucket.url}/lock", b"second")
+
+
 def test_a_name_that_looks_like_a_glob_is_removed_alone(bucket):
     bucket.put("in", {"[ab]/x": b"", "a/x": b""})
     filesystem(bucket.url).remove(f"{bucket.url}/in/[ab]")

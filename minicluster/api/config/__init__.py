@@ -5,6 +5,7 @@ Each key is defined once, in the module of the part that reads it.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import warnings
@@ -40,6 +41,7 @@ __all__ = [
 ]
 
 _OWN_PREFIXES = ("tez.", "yarn.", "minicluster.")
+_MISTYPED = 0.9  # How like one of ours any other key must be to get a warning.
 
 
 class Config(Mapping[str, Any]):
@@ -51,6 +53,10 @@ class Config(Mapping[str, Any]):
     @classmethod
     def check(cls, given: Mapping[str, Any] | None) -> Config:
         """Raises InvalidConfig for a mistyped key or a bad value."""
+        if not isinstance(given, Mapping | None):
+            raise InvalidConfig(
+                f'conf is a dict such as {{"key": value}}, not a {type(given).__name__}.'
+            )
         return cls({name: _check(name, value) for name, value in (given or {}).items()})
 
     @classmethod
@@ -87,6 +93,13 @@ class Config(Mapping[str, Any]):
         return f"Config({self._values})"
 
 
+@functools.lru_cache(maxsize=1024)
+def _nearest(name: str, likeness: float) -> str:
+    import difflib
+
+    return "".join(difflib.get_close_matches(name.lower(), DEFINED, n=1, cutoff=likeness))
+
+
 def _check(name: object, value: Any) -> Any:
     if not isinstance(name, str):
         raise InvalidConfig(f"Config keys are strings, not {name!r}.")
@@ -95,10 +108,9 @@ def _check(name: object, value: Any) -> Any:
     if name in INERT_TEZ_KEYS:
         warnings.warn(f"{name} is a Tez or YARN key that has no effect here.", stacklevel=5)
     elif name.lower().strip().startswith(_OWN_PREFIXES):
-        import difflib
-
-        nearest = difflib.get_close_matches(name.lower(), DEFINED, n=1, cutoff=0)[0]
-        raise InvalidConfig(f"Unknown config key {name!r}. Did you mean {nearest!r}?")
+        raise InvalidConfig(f"Unknown config key {name!r}. Did you mean {_nearest(name, 0)!r}?")
+    elif "." in name and (meant := _nearest(name, _MISTYPED)):
+        warnings.warn(f"{name} is taken as your own key. Did you mean {meant}?", stacklevel=5)
     try:
         return json.loads(json.dumps(value, default=os.fspath))
     except (TypeError, ValueError):

@@ -3,7 +3,12 @@
 from minicluster.api.config.key import Key
 
 BLOCK_BYTES = Key(
-    "dfs.blocksize", 128 * 2**20, "The block size of new files, in bytes.", minimum=1, maximum=2**40
+    "dfs.blocksize",
+    128 * 2**20,
+    "The block size of new files.",
+    minimum=1,
+    maximum=2**40,
+    is_size=True,
 )
 REPLICATION = Key(
     "dfs.replication", 2, "How many nodes hold each block of a new file.", minimum=1, maximum=512

@@ -17,10 +17,18 @@ SESSION_TIMEOUT_S = Key(
     300,
     "A session with no DAG for this long ends. Negative: never.",
 )
-MASTER_MEMORY_MB = Key("tez.am.resource.memory.mb", 512, "Memory of the master.", minimum=1)
-MASTER_ATTEMPTS = Key("tez.am.max.app.attempts", 2, "Launches of the master.", minimum=1)
-TASK_MEMORY_MB = Key("tez.task.resource.memory.mb", 1024, "Memory of a task.", minimum=1)
-TASK_VCORES = Key("tez.task.resource.cpu.vcores", 1, "Vcores of a task.", minimum=1)
+MASTER_MEMORY_MB = Key(
+    "tez.am.resource.memory.mb", 512, "Memory of the master.", minimum=1, maximum=2**31 - 1
+)
+MASTER_ATTEMPTS = Key(
+    "tez.am.max.app.attempts", 2, "Launches of the master.", minimum=1, maximum=2**31 - 1
+)
+TASK_MEMORY_MB = Key(
+    "tez.task.resource.memory.mb", 1024, "Memory of a task.", minimum=1, maximum=2**31 - 1
+)
+TASK_VCORES = Key(
+    "tez.task.resource.cpu.vcores", 1, "Vcores of a task.", minimum=1, maximum=2**31 - 1
+)
 CONTAINER_LAUNCH = Key(
     "minicluster.container.launch",
     "fork",
@@ -289,7 +297,11 @@ PARTITION_STATS = Key(
 )
 
 SPLIT_WAVES = Key(
-    "tez.grouping.split-waves", 1.7, "Tasks per cluster slot that grouping aims at.", minimum=0
+    "tez.grouping.split-waves",
+    1.7,
+    "Tasks per cluster slot that grouping aims at.",
+    minimum=0,
+    maximum=10**6,
 )
 GROUP_MIN_BYTES = Key(
     "tez.grouping.min-size", 50 * _MIB, "Fewest bytes in a group of splits.", minimum=1

@@ -14,6 +14,11 @@ LOCAL_FETCH = Key(
     True,
     "Read outputs on the task's own node from disk, not through the shuffle handler.",
 )
+MANAGE_CACHE = Key(
+    "tez.shuffle.manage.os.cache",
+    True,
+    "Keep a container's outputs out of the page cache once they fill 5% of the machine's memory.",
+)
 OUTPUTS_PER_REQUEST = Key(
     "tez.runtime.shuffle.fetch.max.task.output.at.once",
     500,

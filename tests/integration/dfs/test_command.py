@@ -28,7 +28,7 @@ def test_a_file_goes_in_through_a_job_and_out(run, tmp_path):
     (tmp_path / "text").write_text("to be or not to be\n" * 150)
     run("dfs put --name other --block-size 1k --replication 1 text /in/")
     run("dfs --name other put - /in/piped", stdin="or\n")
-    assert "already exists" in run("--name other dfs put text /in", 2).stderr
+    assert "File exists" in run("--name other dfs put text /in", 2).stderr
     blocks = json.loads(run("dfs blocks --name other --json /in/text").stdout)
     assert [(b["offset"], len(b["nodes"])) for b in blocks] == [(0, 1), (1024, 1), (2048, 1)]
     said = run("submit --name other wordcount hdfs:///in hdfs:///out").stderr

@@ -34,6 +34,13 @@ def test_files_go_up_and_come_back_unchanged(hadoop):
     assert sizes == [[str(8 + len(packed)), "copy/sub"], ["5", "tree/c"]]
 
 
+def test_a_put_takes_its_block_size_and_replication_from_properties(hadoop, cluster):
+    Path("file").write_bytes(bytes(2500))
+    assert not hadoop("fs", "-D", "dfs.blocksize=1k", "-Ddfs.replication=1", "-put", "file")
+    blocks = cluster.dfs.blocks(f"/user/{os.environ['HADOOP_USER_NAME']}/file")
+    assert [(block.length, len(block.nodes)) for block in blocks] == [(1024, 1)] * 2 + [(452, 1)]
+
+
 def test_a_listing_spells_paths_as_they_were_asked_for(hadoop):
     home = f"/user/{os.environ['HADOOP_USER_NAME']}"
     hadoop("fs", "-mkdir", "-p", "d/e")

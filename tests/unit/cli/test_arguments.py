@@ -1,5 +1,7 @@
 import datetime
 import enum
+import subprocess
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -56,6 +58,35 @@ def test_defaults_rest_and_named_arguments():
 def test_bad_words_are_refused_with_the_usage(words, message):
     with pytest.raises(mc.Refused, match=rf"{message}.*\nUsage: minicluster submit job SRC \[N\]"):
         bind("job", job, words)
+
+
+def test_each_part_of_a_tuple_has_its_own_type_and_any_name_fills_keywords():
+    def build(pair: tuple[str, int], **weights: float):
+        pass
+
+    bound = bind("job", build, ["7,7", "--a=1", "--b-c", "2"])
+    assert (bound.args, bound.kwargs) == ((("7", 7),), {"a": 1.0, "b_c": 2.0})
+    with pytest.raises(mc.Refused, match="not 2 values"):
+        bind("job", build, ["7,7,7"])
+
+
+def test_an_option_that_both_the_command_and_the_job_take_is_not_guessed_at(tmp_path):
+    (tmp_path / "job.py").write_text("def build(name='x'):\n    raise ValueError(f'got {name}')")
+
+    def submit(*words):
+        command = [sys.executable, "-m", "minicluster", "submit", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+    assert "Both submit and job.py take --name" in submit("job.py", "--name=y")
+    assert "got y" in submit("job.py", "--", "--name=y")
+    assert "got x" in submit("--name=y", "job.py")
+
+
+def test_a_mistyped_command_gets_the_nearest():
+    command = [sys.executable, "-m", "minicluster", "submti"]
+    assert (
+        "Did you mean 'submit'?" in subprocess.run(command, capture_output=True, text=True).stderr
+    )
 
 
 def test_control_characters_are_spelt_out():
