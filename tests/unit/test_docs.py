@@ -1,19 +1,15 @@
 """The reference of config keys is current, and the manual's code runs."""
 
-import os
 import re
 import runpy
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support.manual import ROOT, code_of, run
 
 from minicluster.api.config import DEFINED
 from minicluster.api.config.inert import INERT_TEZ_KEYS
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_the_config_reference_is_current():
@@ -27,21 +23,7 @@ def test_no_key_is_both_defined_and_listed_as_having_no_effect():
     assert not DEFINED.keys() & INERT_TEZ_KEYS
 
 
-def code_of(page, language):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    return blocks
-
-
-def run(command, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "MINICLUSTER_HOME": str(folder / "home")}
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-# The page on testing is run with the plugin's tests, and that on scaling names a remote cluster.
+# The page on testing is run with the plugin's tests, and that on scaling with Ray's.
 @pytest.mark.parametrize(
     "page", ["faults", "formats", "hadoop", "history", "jobs", "locality", "plugins"]
 )
@@ -57,6 +39,14 @@ def test_the_first_commands_of_a_page_work(page, tmp_path):
     assert run(["sh", "-ec", f"trap 'minicluster stop' EXIT\n{commands}"], tmp_path)
 
 
+def test_the_commands_of_the_page_on_hadoop_work(tmp_path):
+    shutil.copy(ROOT / "README.md", tmp_path)
+    commands = "".join(code_of("docs/hadoop.md", "sh"))
+    assert "minicluster" in run(
+        ["sh", "-ec", f"trap 'minicluster stop' EXIT\n{commands}"], tmp_path
+    )
+
+
 def test_the_readmes_tests_pass(tmp_path):
     (tmp_path / "test_words.py").write_text(*code_of("README.md", "python"))
     assert "2 passed" in run([sys.executable, "-m", "pytest", "test_words.py"], tmp_path)
@@ -66,3 +56,10 @@ def test_every_link_between_pages_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+@pytest.mark.slow
+def test_the_thousand_nodes_of_the_page_on_scaling_are_simulated(tmp_path):
+    command = code_of("docs/scaling.md", "sh")[1]
+    assert command.startswith("minicluster simulate")
+    assert "101,000" in run(["sh", "-ec", command], tmp_path)

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 import ray
-from support import s3
+from support import manual, s3
 from support.jobs import expected_sums, one_vertex, sums, wait_until
 
 import minicluster as mc
@@ -258,6 +258,22 @@ def test_a_job_on_s3_alone_survives_its_master(lab, tmp_path):
     assert len(result.attempts("emit")) == 6
     assert epochs(result.history_dir) == [1, 2]
     assert find_application(result.app_id).state == "SUCCEEDED"
+    assert_nothing_is_left(lab)
+
+
+def test_the_examples_of_the_page_on_scaling_work(lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(lab.nodes[0].temporary))  # Where "auto" finds the head.
+    counts = [b"a\t1", b"b\t2"]
+    (tmp_path / "books").write_text("b a b\n")
+    manual.run([sys.executable, "-c", *manual.code_of("docs/scaling.md", "python")], tmp_path)
+    parts = [part.read_bytes() for part in tmp_path.glob("counts/part-*")]
+    assert sorted(b"".join(parts).splitlines()) == counts
+    with s3.server(HEAD_IP, S3_PORT):
+        store, _ = s3.new_bucket()
+        store.mkdir("bucket")
+        store.pipe_file("bucket/books/one", b"b a b\n")
+        manual.run(["sh", "-ec", manual.code_of("docs/scaling.md", "sh")[0]], tmp_path)
+        assert sorted(b"".join(store.cat("bucket/counts/part-*").values()).splitlines()) == counts
     assert_nothing_is_left(lab)
 
 
