@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from itertools import takewhile
 
 from minicluster.api.config import master
-from minicluster.api.debugging import a_thread_is_in_the_debugger
+from minicluster.api.debugging import a_thread_is_in_the_debugger, format_stack, stack_of
 from minicluster.rpc.journal_pb2 import NO_PROGRESS
 from task_runtime.attempt import Attempt
 from task_runtime.umbilical import Reports
@@ -43,11 +41,10 @@ def watching(attempt: Attempt, interval_ms: int, reports: Reports) -> Iterator[N
 
 
 def _describe(thread: int, interval_ms: int) -> str:
-    stack = list(traceback.walk_stack(sys._current_frames()[thread]))
-    inside = takewhile(lambda at: at[0].f_code is not Attempt._process.__code__, stack)
-    frames = traceback.StackSummary.extract(inside)[::-1]
+    innermost_first = reversed(stack_of(thread))
+    inside = takewhile(lambda at: at[0].f_code is not Attempt._process.__code__, innermost_first)
     return (
         f"The attempt made no progress for {interval_ms} ms ({master.STUCK_INTERVAL_MS.name}). "
         "Call ctx.progress() during long work, or raise the limit. It was here:\n"
-        + "".join(traceback.format_list(frames)).rstrip()
+        + format_stack(list(inside)[::-1])
     )

@@ -1,1 +1,1 @@
-"""Where containers run: on a cluster, or on threads of the client."""
+"""Where containers run: on a cluster, on threads of the client, on Ray, or in virtual time."""

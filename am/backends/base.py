@@ -9,7 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from minicluster.api.config import Config
+from minicluster.api.hosting import ContainerContext
 from minicluster.rpc.resource_manager_pb2 import FromMaster
+from minicluster.rpc.session_pb2 import MasterSpec
+
+
+def session_conf(host: ContainerContext) -> Config:
+    return Config.from_json(MasterSpec.FromString(host.payload).conf_json)
 
 
 class Backend(Protocol):

@@ -13,14 +13,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
+from am.backends.base import session_conf
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
-from minicluster.api.config import Config, master
+from minicluster.api.config import master
 from minicluster.api.hosting import ContainerContext
 from minicluster.api.loading import load
 from minicluster.journal.file import JournalWriter
 from minicluster.rpc import resource_manager_pb2 as yarn
-from minicluster.rpc.session_pb2 import FromClient, MasterSpec, ToClient
+from minicluster.rpc.session_pb2 import FromClient, ToClient
 from minicluster.rpc.umbilical_pb2 import ToContainer
 
 _INLINE_CONTAINER = "task_runtime.inline:InlineContainer"
@@ -38,9 +39,7 @@ class LocalMaster:
 
     def __init__(self, host: ContainerContext, *, network: bool) -> None:
         self._host = host
-        self._slots = Config.from_json(MasterSpec.FromString(host.payload).conf_json)[
-            master.LOCAL_SLOTS
-        ]
+        self._slots = session_conf(host)[master.LOCAL_SLOTS]
         self._asks: dict[int, yarn.Ask] = {}
         self._allocated: dict[str, yarn.Resources] = {}
         self._containers: dict[str, _Container] = {}

@@ -14,11 +14,11 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from am.backends.base import session_conf
 from am.backends.ray_slots import Slot, Slots
 from am.backends.server import MasterServer
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
-from minicluster.api.config import Config
 from minicluster.api.hosting import ContainerContext
 from minicluster.fs.code import JobCode
 from minicluster.journal.shared import SharedJournalWriter
@@ -26,7 +26,6 @@ from minicluster.on_ray import helpers
 from minicluster.on_ray.container_actor import ContainerActor
 from minicluster.on_ray.facts import NodeTable, node_selector
 from minicluster.rpc import resource_manager_pb2 as yarn
-from minicluster.rpc.session_pb2 import MasterSpec
 from minicluster.rpc.shuffle_admin import delete_dag
 from minicluster.rpc.sizes import Size
 
@@ -86,7 +85,7 @@ class RayBackend:
     def __init__(self, host: ContainerContext, address: str) -> None:
         self.address = address
         self._host = host
-        self._conf = Config.from_json(MasterSpec.FromString(host.payload).conf_json)
+        self._conf = session_conf(host)
         self._code = JobCode(host.work_dir)
         self._loop = asyncio.get_running_loop()
         self._actor_class = ray.remote(ContainerActor)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-import traceback
 from itertools import dropwhile
 from types import FrameType
 
 from am.shell.planner import Planner
 from minicluster.api.config import Config, master
-from minicluster.api.debugging import a_thread_is_in_the_debugger
+from minicluster.api.debugging import Call, a_thread_is_in_the_debugger, format_stack, stack_of
 from minicluster.api.tracebacks import is_ours
 
 # Looks are counted instead of seconds, so a master that was paused blames nobody.
@@ -33,14 +31,12 @@ def wait_unless_blocked(loop: threading.Thread, conf: Config) -> str:
             return (
                 f"A plugin has blocked the application master for {limit_s:g} s "
                 f"({master.PLUGIN_TIMEOUT_S.name}). Vertex and edge managers must return at once: "
-                "do slow work in an initializer or a task. It was here:\n"
-                + "".join(traceback.StackSummary.extract(frames).format()).rstrip()
+                "do slow work in an initializer or a task. It was here:\n" + format_stack(frames)
             )
 
 
-def _plugin_frames(thread: threading.Thread) -> list[tuple[FrameType, int]]:
+def _plugin_frames(thread: threading.Thread) -> list[Call]:
     """From where the planner, which calls every manager, went into someone else's code."""
-    top = sys._current_frames().get(thread.ident or 0)
-    stack = list(traceback.walk_stack(top))[::-1] if top else []
+    stack = stack_of(thread.ident)
     planning = dropwhile(lambda at: at[0].f_code is not Planner.advance.__code__, stack)
     return list(dropwhile(lambda at: is_ours(at[0]), planning))

@@ -1,4 +1,4 @@
-"""Load the plugins of a plan, and turn what they raise into words for the user."""
+"""What every caller of plugins needs: to load one, and to run it off the master's loop."""
 
 from __future__ import annotations
 

@@ -36,6 +36,7 @@ class Session:
         self._out = application.out
         self._send: Send | None = None
         self._stories: defaultdict[int, _Story] = defaultdict(_Story)
+        self._has_been_asked = False
         self._prewarm_requests = 0
         self._update_due = False
         self._update_planned = False
@@ -76,6 +77,9 @@ class Session:
                     # Its first records go with the next update: a short DAG needs only one.
                     application.submit(number, request.submit.plan)
                 self._stories[number].sent = 0
+                if not self._has_been_asked:
+                    self._has_been_asked = True
+                    self._forget_before(number)
             case "kill_dag":
                 application.kill(request.kill_dag, "The DAG was killed by its client.")
             case "prewarm":
@@ -85,6 +89,12 @@ class Session:
                 self._closing = True
                 for number in list(application.unfinished):
                     application.kill(number, "The DAG was killed because its client closed.")
+
+    def _forget_before(self, number: int) -> None:
+        """A client asks a new master for its DAGs in order, and not for those that it saw end."""
+        for earlier, story in list(self._stories.items()):
+            if earlier < number and story.finished:
+                del self._stories[earlier]
 
     def record(self, records: Iterable[Record], serialised: Iterable[bytes]) -> None:
         """Take records that are in the journal."""

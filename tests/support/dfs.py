@@ -5,7 +5,7 @@ import random
 import signal
 
 import psutil
-from support.yarn import is_gone, wait_until
+from support.jobs import is_gone, wait_until
 
 from minicluster.launch import control
 from minicluster.launch.layout import StateDir

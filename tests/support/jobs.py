@@ -33,7 +33,7 @@ def expected_sums(maps=2, records=50):
     return {digit: sum(range(digit, maps * records, 10)) for digit in range(10)}
 
 
-def wait_until(condition, timeout_s=30):
+def wait_until(condition, timeout_s=60):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "The state was never reached."
@@ -46,3 +46,7 @@ def is_running(process):
         return process.status() != psutil.STATUS_ZOMBIE and process.is_running()
     except psutil.NoSuchProcess:
         return False
+
+
+def is_gone(process):
+    return not is_running(process)

@@ -6,7 +6,6 @@ import hashlib
 import itertools
 import queue
 import textwrap
-import time
 import zipfile
 from pathlib import Path
 
@@ -18,21 +17,6 @@ from minicluster.rpc.resource_manager_pb2_grpc import ResourceManagerStub
 
 Report = pb.ApplicationReport
 TIMEOUT_S = 60
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "The awaited state never came."
-        time.sleep(0.01)
-    return result
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def processes_of(address):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from am.backends.simulated.clock import Clock
 from am.backends.simulated.container import SimulatedAttempt, SimulatedContainer
 from am.backends.simulated.hardware import FILE_SERVER, Hardware
-from am.backends.simulated.workload import Job, TaskLoad
+from am.backends.simulated.workload import EdgeLoad, Job, TaskLoad
 from am.core.commands import SendInputs
 from am.shell.wire import ContainerWire
 from minicluster.rpc import journal_pb2 as journal
@@ -69,6 +69,9 @@ class TimedTasks:
     def begin(self, job: Job) -> None:
         self._job = job
         self._stored = [_Stored() for _ in job.edges]
+        self._into: defaultdict[int, list[tuple[EdgeLoad, _Stored]]] = defaultdict(list)
+        for edge, stored in zip(job.edges, self._stored, strict=True):
+            self._into[edge.destination].append((edge, stored))
 
     def fetch(self, reader: SimulatedAttempt, output: umbilical.SourceOutput) -> None:
         """No single output is ever announced."""
@@ -94,9 +97,7 @@ class TimedTasks:
     def _reads(self, attempt: SimulatedAttempt, load: TaskLoad) -> list[tuple[str, float]]:
         id = attempt.assignment.id
         reads = [(self._nearest(load.hosts, attempt.node), load.input_bytes)]
-        for edge, stored in zip(self._job.edges, self._stored, strict=True):
-            if edge.destination != id.vertex:
-                continue
+        for edge, stored in self._into[id.vertex]:
             if edge.movement == EdgePlan.ONE_TO_ONE:
                 reads.append(stored.by_task[id.task])
             else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import pickle
 import random
+from collections import Counter
 from typing import NamedTuple
 
 from am.backends.simulated import workload
@@ -131,15 +132,12 @@ class _Experiment:
                 if failures and failures[-1] <= tasks.started:
                     failures.pop()
                     self._fail_a_node()
-        totals: dict[str, int] = {}
+        totals: Counter[str] = Counter()
         for history in dag_histories(cluster.journal).values():
             if history.state != "SUCCEEDED":
                 raise MiniClusterError(f"The simulated job failed.\n{history.diagnostics}")
             for group, values in history.counters.items():
-                for name, value in values.items():
-                    totals[group + SEPARATOR + name] = (
-                        totals.get(group + SEPARATOR + name, 0) + value
-                    )
+                totals.update({group + SEPARATOR + name: n for name, n in values.items()})
         moved = round(self._hardware.network_bytes), round(self._hardware.cross_rack_bytes)
         return Prediction(self._clock.now, *moved, Counters(totals))
 

@@ -128,7 +128,8 @@ def _job_of(records: list[journal.Record]) -> Job | None:
     finished_at: list[float] = []
     for index, vertex in enumerate(history.vertices.values()):
         # Time spent waiting for producers is no work.
-        inputs_at = max((finished_at[e.source] for e in edges if e.destination == index), default=0)
+        sources = history.producers(vertex).values()
+        inputs_at = max((finished_at[source.index] for source in sources), default=0)
         winners = {a.task: a for a in vertex.attempts if a.state == "SUCCEEDED"}
         finished_at.append(max((a.ended_at or 0 for a in winners.values()), default=inputs_at))
         tasks, far = [], []

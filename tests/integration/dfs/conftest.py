@@ -1,6 +1,6 @@
 import pytest
 from support.dfs import replica_files
-from support.yarn import wait_until
+from support.jobs import wait_until
 
 
 @pytest.fixture

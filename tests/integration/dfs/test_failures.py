@@ -5,7 +5,7 @@ import time
 
 import pytest
 from support.dfs import flip_byte, kill_cluster, kill_name_node, noise, replica_files, storage
-from support.yarn import wait_until
+from support.jobs import wait_until
 
 import minicluster as mc
 from minicluster.dfs.client import Dfs, Site

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.dfs import noise, replica_files
-from support.yarn import wait_until
+from support.jobs import wait_until
 
 import minicluster as mc
 from minicluster.dfs.chunks import CHUNK_BYTES

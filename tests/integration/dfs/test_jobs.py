@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.dfs import noise
-from support.yarn import wait_until
+from support.jobs import wait_until
 
 import minicluster as mc
 from minicluster import faults

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.dfs import flip_byte, noise, replica_files
-from support.yarn import wait_until
+from support.jobs import wait_until
 
 CONTENT = noise(9 * 2**20 + 5)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import grpc
 import psutil
 import pytest
-from support.yarn import Report, Yarn, is_gone, pb, wait_until
+from support.jobs import is_gone, wait_until
+from support.yarn import Report, Yarn, pb
 
 from minicluster.api.errors import Refused
 from minicluster.launch import control, state

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.yarn import is_gone, pb, resource, wait_until
+from support.jobs import is_gone, wait_until
+from support.yarn import pb, resource
 
 both_launchers = pytest.mark.parametrize("spawn", [False, True], ids=["fork", "spawn"])
 

@@ -10,7 +10,8 @@ import threading
 
 import psutil
 import pytest
-from support.yarn import Yarn, is_gone, processes_of, wait_until
+from support.jobs import is_gone, wait_until
+from support.yarn import Yarn, processes_of
 
 from minicluster.api.errors import ClusterUnreachable, Refused
 from minicluster.launch import control, state

@@ -4,7 +4,8 @@ import sys
 
 import psutil
 import pytest
-from support.yarn import Yarn, is_gone, wait_until
+from support.jobs import is_gone, wait_until
+from support.yarn import Yarn
 
 import minicluster as mc
 from minicluster.launch import control

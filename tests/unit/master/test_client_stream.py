@@ -1,6 +1,6 @@
 """What the master sends its client."""
 
-from support.simulation import NOTHING, plan_of
+from support.simulation import NOTHING, Simulation, plan_of
 
 import minicluster as mc
 from am.core.application import Application
@@ -33,3 +33,14 @@ def test_a_dags_records_close_with_its_end_although_a_container_comes_in_the_sam
     assert sent[-1].records.finished
     end = journal.Record.FromString(sent[-1].records.records[-1]).dag_finished
     assert (end.state, end.diagnostics) == (journal.FAILED, "Boom")
+
+
+def test_a_new_master_keeps_no_records_of_dags_that_its_client_saw_end():
+    dag = mc.DAG("small")
+    dag.vertex("only", NOTHING, 1)
+    simulation = Simulation()
+    for _ in range(3):
+        simulation.run(dag)
+    simulation.cluster.kill_master()
+    assert simulation.run(dag).state == "SUCCEEDED"
+    assert not simulation.cluster.process.master.session._stories
