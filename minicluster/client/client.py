@@ -211,7 +211,7 @@ class Client:
             if self._keeps_session and self._sessions and not self._sessions[-1].ended:
                 return self._sessions[-1]
             application = self._backend.start(self._name or name, self.conf, task)
-            session = Session(application, one_shot=not self._keeps_session, on_expired=self._place)
+            session = Session(application, self.conf, on_expired=self._place)
             self._sessions.append(session)
             return session
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import queue
 import threading
 from collections.abc import Callable
 
+from minicluster.api.config import Config, master
 from minicluster.api.errors import ClusterUnreachable, MiniClusterError
 from minicluster.client.backend import Application, Ending, Link
 from minicluster.client.bundles import Bundles
@@ -18,19 +20,21 @@ from minicluster.journal.file import read_journal
 from minicluster.rpc import journal_pb2 as pb
 from minicluster.rpc.session_pb2 import DagRecords, FromClient, Prewarm, Submit
 
-# A master that has not done as asked by then is killed.
+# A master has taken up what it was asked by then, or something is wrong.
 GRACE_S = 10.0
 _ROOM_CHECK_S = 1.0
+_log = logging.getLogger("minicluster")
 
 
 class Session:
     """`on_expired` is given each DAG that was on its way when the idle master left."""
 
     def __init__(
-        self, application: Application, *, one_shot: bool, on_expired: Callable[[Run], bool]
+        self, application: Application, conf: Config, on_expired: Callable[[Run], bool]
     ) -> None:
         self.application = application
-        self._one_shot = one_shot
+        self._one_shot = not conf[master.SESSION]
+        self._patience_s = conf[master.PLUGIN_TIMEOUT_S] or None
         self._on_expired = on_expired
         self._bundles = Bundles(application.staging_dir, application.history_dir)
         self._files = filesystem(application.staging_dir)
@@ -87,7 +91,7 @@ class Session:
         return True
 
     def kill(self, run: Run) -> None:
-        """Returns once the DAG has ended."""
+        """Returns once the DAG has ended. Raises TimeoutError rather than cut other work short."""
         with self._lock:
             if run.number not in self._runs:
                 return
@@ -96,8 +100,23 @@ class Session:
             elif not run.sent:
                 del self._runs[run.number]
                 run.abandon(_killed(f"DAG {run.compiled.plan.name!r} was killed before it began."))
-        if not run.ended.wait(GRACE_S) or self._one_shot:
-            self.close(patient=run.ended.is_set())
+        if not run.ended.wait(GRACE_S):
+            if self.runs == [run] and not _is_winding_up(run):
+                self.close(patient=False)  # Its master does not hear, and has nothing else to do.
+            elif not self._wait_longer(run):
+                raise TimeoutError(
+                    f"DAG {run.compiled.plan.name!r} is still {run.records.status().state}, "
+                    f"although it was killed and then given {self._patience_s:g} s more "
+                    f"({master.PLUGIN_TIMEOUT_S.name}). Wait on its handle, or close the client "
+                    "to end the application."
+                )
+        if self._one_shot:
+            self.close()
+
+    def _wait_longer(self, run: Run) -> bool:
+        state = run.records.status().state
+        _log.warning("Waiting for DAG %r to end: it is %s.", run.compiled.plan.name, state)
+        return run.ended.wait(self._patience_s)
 
     def prewarm(self, containers: int) -> int | None:
         """None if the application ended first, and 0 if not even its master has room."""
@@ -124,6 +143,10 @@ class Session:
             # A master that is only starting is told on arrival. One that waits for room is not.
             will_hear = link or not self._waiting
         self._thread.join(GRACE_S if will_hear and patient else 0)
+        if self._thread.is_alive() and patient:
+            for run in filter(_is_winding_up, self.runs):
+                if self._wait_longer(run):
+                    self._thread.join(GRACE_S)
         if self._thread.is_alive():
             with contextlib.suppress(ClusterUnreachable):
                 self.application.kill()
@@ -234,6 +257,11 @@ class Session:
         except MiniClusterError as error:
             run.end(error)
             return True
+
+
+def _is_winding_up(run: Run) -> bool:
+    """Its committers may be at work, and stopping them could publish some sinks and not others."""
+    return run.records.status().state in ("COMMITTING", "TERMINATING")
 
 
 def _killed(diagnostics: str) -> pb.DagFinished:
