@@ -123,7 +123,8 @@ class RayCluster:
         temporary.mkdir()
         start = [python, "-m", "ray.scripts.scripts", "start", "--block", *self._options]
         start += [f"--node-ip-address={ip}", "--disable-usage-stats"]
-        start += [f"--min-worker-port={20_000 + 1000 * number}", "--max-worker-port=40000"]
+        # Below the ports that the kernel hands out, or Ray now and then refuses its own choice.
+        start += [f"--min-worker-port={20_000 + 1000 * number}", "--max-worker-port=32000"]
         if number:
             line = self._as_own_machine(ip, [*start, f"--address={self.address}"])
         else:
