@@ -75,13 +75,13 @@ class Attempt:
 
     def deliver_event(self, payload: bytes) -> None:
         """From the umbilical's thread, so that a processor can wait for an event in `run`."""
-        try:
-            with self._events_lock:
+        with self._events_lock:
+            try:
                 self._events.append(payload)
                 self._pass_on_events()
-        except Exception as error:
-            self._event_error = error
-            raise
+            except Exception as error:
+                self._event_error = error
+                raise
 
     def _pass_on_events(self) -> None:
         if self._handle_events and self._events:
