@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -18,6 +19,10 @@ from shuffle_handler.index import Index, KeyRange
 
 _FLUSH_BYTES = 256 * 1024
 _MAX_PIECES = os.sysconf("SC_IOV_MAX")
+# Linux's RWF_DONTCACHE: pages that this read or write brings into the cache leave it again.
+_DONT_CACHE = 0x80
+# Smaller blocks would be fetched from the disk in too many pieces.
+_UNCACHED_FROM_BYTES = 64 * 1024
 
 
 @dataclass(slots=True)
@@ -54,10 +59,20 @@ class BlockFile:
 
 
 class BlockWriter:
-    """Takes blocks in partition order. End with `finish` or `abort`."""
+    """Takes blocks in partition order. End with `finish` or `abort`.
 
-    def __init__(self, path: str, partitions: int, codec: str | None = None) -> None:
+    `may_cache(size)` is asked whether so many more bytes may stay in the page cache.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        partitions: int,
+        codec: str | None = None,
+        may_cache: Callable[[int], bool] = lambda size: True,
+    ) -> None:
         self._path = path
+        self._may_cache = may_cache
         self._codec = codec
         self._salt = int.from_bytes(os.urandom(8))
         self._fd: int | None = None
@@ -97,7 +112,7 @@ class BlockWriter:
         self._raw_bytes[partition] += raw_size
         # A large block still refers to the caller's buffers.
         if size >= JOIN_BELOW_BYTES or self._size - self._flushed >= _FLUSH_BYTES:
-            self._flush()
+            self._flush(size < _UNCACHED_FROM_BYTES or self._may_cache(size))
 
     def finish(self) -> BlockFile:
         if self._pending:
@@ -116,11 +131,11 @@ class BlockWriter:
     def _last_fence_is_in(self, partition: int) -> bool:
         return self._fence_offsets[-1] >= self._size - self._stored_bytes[partition]
 
-    def _flush(self) -> None:
+    def _flush(self, cached: bool = True) -> None:
         try:
             if self._fd is None:
                 self._fd = create(self._path)
-            write_all(self._fd, self._pending, self._size - self._flushed)
+            write_all(self._fd, self._pending, self._size - self._flushed, cached)
         except OSError as error:
             raise cannot_write(os.path.dirname(self._path), error) from None
         self._pending = []
@@ -136,9 +151,11 @@ def create(path: str) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
 
 
-def write_all(fd: int, pieces: list[Any], size: int) -> None:
+def write_all(fd: int, pieces: list[Any], size: int, cached: bool = True) -> None:
     """Write `pieces`, which hold `size` bytes in all."""
-    written = os.writev(fd, pieces[:_MAX_PIECES])
+    first = pieces[:_MAX_PIECES]
+    written = 0 if cached else _uncached(os.pwritev, fd, first, -1)
+    written = written or os.writev(fd, first)
     if written < size:
         rest = memoryview(b"".join(pieces))[written:]
         while rest:
@@ -162,12 +179,49 @@ def read_exactly(fd: int, offset: int, length: int) -> bytes:
     return data
 
 
+def read_once(fd: int, offset: int, into: memoryview) -> memoryview:
+    """As `read_exactly`, but what has to come from the disk does not stay in the page cache."""
+    done = _uncached(os.preadv, fd, [into], offset)
+    while done < len(into):
+        if not (more := os.preadv(fd, [into[done:]], offset + done)):
+            raise Damaged(f"its data file ends before byte {offset + len(into)}")
+        done += more
+    return into
+
+
+def _uncached(call: Callable[..., int], fd: int, buffers: list[Any], offset: int) -> int:
+    """The bytes read or written: none, where the kernel or the file system cannot do this."""
+    try:
+        return call(fd, buffers, offset, _DONT_CACHE)
+    except NotImplementedError:
+        return 0
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+        return 0
+
+
+def allocate(length: int) -> memoryview:
+    """Memory that is not cleared first, as a bytearray would be."""
+    import numpy as np  # Only tasks get here.
+
+    return np.empty(length, np.uint8).data
+
+
 def read_frames(fd: int, offset: int, length: int) -> Iterator[memoryview]:
     """Each stored block of this part of a file, not yet verified."""
     end = offset + length
+    header = read_exactly(fd, offset, HEADER_BYTES) if length else b""
     while offset < end:
-        size = blocks.size_of(read_exactly(fd, offset, HEADER_BYTES), end - offset)
-        yield memoryview(read_exactly(fd, offset, size))
+        size = blocks.size_of(header, end - offset)
+        # The next header comes with it.
+        wanted = min(size + HEADER_BYTES, end - offset)
+        if size < _UNCACHED_FROM_BYTES:
+            view = memoryview(read_exactly(fd, offset, wanted))
+        else:
+            view = read_once(fd, offset, allocate(wanted))
+        header = bytes(view[size:])
+        yield view[:size]
         offset += size
 
 

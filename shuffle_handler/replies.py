@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 from aiohttp import web
 
 from shuffle_handler.blocks import Damaged
-from shuffle_handler.files import read_exactly
+from shuffle_handler.files import read_exactly, read_once
 from shuffle_handler.index import IndexCache
 from shuffle_handler.lookup import ReadAt, damage, load_index
 from shuffle_handler.protocol import DATA, ENTRY, FAILED, Request
@@ -118,9 +118,11 @@ async def _send_range(
     # The length has been promised. If the file goes meanwhile, zeros stand in for the rest: they
     # fail this output's checksums, and the outputs after it still arrive.
     with contextlib.suppress(FileNotFoundError, Damaged), open(part.path, "rb", 0) as file:
+        cached = True
         while at < end:
-            sent = await _sendfile(http, file, at, min(end - at, _CHUNK_BYTES))
+            sent = await _sendfile(http, file, at, min(end - at, _CHUNK_BYTES)) if cached else 0
             if not sent:
+                cached = False  # Asking again would only have the kernel read ahead, and keep it.
                 sent = min(end - at, _COPY_BYTES)
                 data = await asyncio.to_thread(_read_or_damaged, file.fileno(), at, sent)
                 await _write(response, data)
@@ -147,9 +149,10 @@ async def _sendfile(http: web.BaseRequest, file: BinaryIO, offset: int, count: i
         return 0
 
 
-def _read_or_damaged(fd: int, offset: int, length: int) -> bytes:
+def _read_or_damaged(fd: int, offset: int, length: int) -> bytearray:
     try:
-        return read_exactly(fd, offset, length)
+        read_once(fd, offset, memoryview(data := bytearray(length)))
+        return data
     except OSError as error:
         raise Damaged(damage(error)) from None
 

@@ -14,6 +14,7 @@ from minicluster.api.hosting import ContainerContext
 from minicluster.rpc import channels, tokens
 from minicluster.rpc.umbilical_pb2 import ContainerSpec, ToContainer
 from minicluster.rpc.umbilical_pb2_grpc import UmbilicalStub
+from task_runtime.heap import keep_freed_memory
 from task_runtime.worker import Worker
 
 # Tasks make records by the thousand, and at Python's 700 the collector would keep scanning them.
@@ -22,6 +23,7 @@ _OBJECTS_PER_COLLECTION = 20_000
 
 def main(container: ContainerContext) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    keep_freed_memory(container.memory_mb)
     worker = Worker(container)
     subject = tokens.container_subject(container.epoch, container.id)
     address = ContainerSpec.FromString(container.payload).master_address

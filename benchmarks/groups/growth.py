@@ -19,6 +19,7 @@ MAPS, REDUCERS = 8, 8
 _BATCH_ROWS = 50_000
 _PAYLOAD_BYTES = 88  # With the key and an offset, a row takes 100 bytes.
 _MIB = 2**20
+_TURNS = "first", "warm"
 
 
 class _Tally:
@@ -39,7 +40,9 @@ class _Tally:
 
 def _make(rows: int, keys: int, ctx: mc.Context) -> None:
     random, tally = np.random.default_rng(ctx.task_index), _Tally()
-    payloads = pa.array([random.bytes(_PAYLOAD_BYTES) for _ in range(min(rows, _BATCH_ROWS))])
+    noise = pa.py_buffer(random.bytes(_PAYLOAD_BYTES * _BATCH_ROWS))
+    fixed = pa.Array.from_buffers(pa.binary(_PAYLOAD_BYTES), _BATCH_ROWS, [None, noise])
+    payloads = fixed.cast(pa.binary())
     while size := min(_BATCH_ROWS, rows - tally.rows):
         drawn = random.integers(0, keys, size, np.uint64)
         ctx.output("sort").write_batch(pa.table({"key": drawn, "payload": payloads[:size]}))
@@ -81,17 +84,18 @@ def _sort(client: mc.Client, rows: int, keys: int) -> tuple[float, float]:
 def _measure(keys: int, run: Run) -> Figures:
     rows = round(10_000_000 * run.scale)
     _sort(run.client, MAPS, keys)  # The first job pays for imports.
-    small_s, _ = _sort(run.client, rows, keys)
-    large_s, peak_mib = _sort(run.client, 10 * rows, keys)
-    return {
-        "small_s": small_s,
-        "large_s": large_s,
-        "growth": large_s / small_s,
-        "peak_mib": peak_mib,
+    figures = {}
+    # Memory that has just been freed is quicker to touch, so only like runs are compared.
+    for size, count in ("small", rows), ("large", 10 * rows):
+        for turn in _TURNS:
+            figures[f"{size}_{turn}_s"], figures["peak_mib"] = _sort(run.client, count, keys)
+    return figures | {
+        f"growth_{t}": figures[f"large_{t}_s"] / figures[f"small_{t}_s"] for t in _TURNS
     }
 
 
-_METRICS = [Metric("small_s"), Metric("large_s"), Metric("growth"), Metric("peak_mib")]
+_NAMES = [f"{size}_{turn}_s" for turn in _TURNS for size in ("small", "large")]
+_METRICS = [Metric(name) for name in (*_NAMES, "growth_first", "growth_warm", "peak_mib")]
 BENCHMARKS = [
     Benchmark(name, partial(_measure, keys), _METRICS, has_peers=False)
     for name, keys in [("sort-growth", 2**63), ("one-key-growth", 1)]

@@ -16,8 +16,8 @@ from minicluster.api.ports import TaskInfo
 from minicluster.rpc import shuffle_admin
 from shuffle_handler import blocks
 from shuffle_handler.blocks import HEADER_BYTES
+from shuffle_handler.files import allocate
 from shuffle_handler.protocol import ENTRY, Request
-from task_runtime.fetch.store import allocate
 
 # What a node that is dead, stalled or confused raises.
 UNREACHABLE = (OSError, HTTPException)

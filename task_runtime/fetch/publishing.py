@@ -57,11 +57,29 @@ class Location(NamedTuple):
         return (int.from_bytes(self.empty, "little") >> partitions.start) & wanted != wanted
 
 
-def new_writer(task: TaskInfo, partitions: int) -> BlockWriter:
-    """A file in the container's folder. It is a spill, unless it is given to `publish`."""
+class _CacheShare:
+    """What a container's outputs may still take of the page cache.
+
+    Past about a tenth of its memory the kernel writes pages out anyway. If they then leave the
+    cache, the next writes reuse them, and the rest of the machine keeps what it had cached.
+    """
+
+    def __init__(self) -> None:
+        self._room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 20
+
+    def take(self, size: int) -> bool:
+        self._room -= size
+        return self._room >= 0
+
+
+def new_writer(task: TaskInfo, partitions: int, *, spill: bool = False) -> BlockWriter:
+    """A file in the container's folder. Unless it is a `spill`, it is for `publish`."""
     codec = task.conf[shuffle.CODEC] if task.conf[shuffle.COMPRESS] else None
     path = f"{task.container.work_dir}/.blocks-{next(_file_numbers)}"
-    return BlockWriter(path, partitions, codec)
+    if spill or not task.conf[shuffle.MANAGE_CACHE]:
+        return BlockWriter(path, partitions, codec)
+    share = task.registry.get_or_create((__name__, "cache"), _CacheShare, "dag")
+    return BlockWriter(path, partitions, codec, share.take)
 
 
 def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -> OutputReport:

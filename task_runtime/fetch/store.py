@@ -6,7 +6,6 @@ Nothing becomes a Segment until all of it has been verified.
 from __future__ import annotations
 
 import contextlib
-import mmap
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +15,6 @@ from typing import NamedTuple
 from shuffle_handler import blocks, files
 from shuffle_handler.blocks import Block, Damaged
 
-_MAP_FROM_BYTES = 2 << 20
 # Producers' files that are read in place stay open. Beyond this many, they are copied.
 _MAX_OPEN_FILES = 64
 # From here on, reading a local range twice, to verify and to deliver, costs less than keeping it.
@@ -129,16 +127,6 @@ def copying(frames: Iterable[memoryview], fd: int, folder: str) -> Iterator[memo
         except OSError as error:
             raise WriteFailed from files.cannot_write(folder, error)
         yield view
-
-
-def allocate(length: int) -> memoryview:
-    if length < _MAP_FROM_BYTES:
-        return memoryview(bytearray(length))
-    # A bytearray is cleared a second time, and its page faults cost more than filling it does.
-    memory = mmap.mmap(-1, length, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memoryview(memory)
 
 
 def _on_disk(

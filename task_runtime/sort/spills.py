@@ -34,13 +34,13 @@ class Spills:
         self._ctx = ctx
         self._writers: list[BlockWriter] = []
 
-    def writer(self, partitions: int) -> BlockWriter:
-        self._writers.append(new_writer(self._ctx.task, partitions))
+    def writer(self, partitions: int, *, spill: bool = False) -> BlockWriter:
+        self._writers.append(new_writer(self._ctx.task, partitions, spill=spill))
         return self._writers[-1]
 
     def write(self, partitions: int, cuts: Iterable[Cut]) -> BlockFile:
         """A spill: a file that this task will read back."""
-        writer = self.writer(partitions)
+        writer = self.writer(partitions, spill=True)
         for cut in cuts:
             writer.add(*cut)
         file = writer.finish()

@@ -85,7 +85,7 @@ _NAMES = """
     tez.runtime.unordered.output.max-per-buffer.size-bytes tez.runtime.value.class
     tez.session.client.timeout.secs tez.shared-executor.max-threads tez.shared-executor.min-threads
     tez.shuffle.connection-keep-alive.enable tez.shuffle.connection-keep-alive.timeout
-    tez.shuffle.indexcache.mb tez.shuffle.listen.queue.size tez.shuffle.manage.os.cache
+    tez.shuffle.indexcache.mb tez.shuffle.listen.queue.size
     tez.shuffle.mapoutput-info.meta.cache.size tez.shuffle.max.connections
     tez.shuffle.max.session-open-files tez.shuffle.max.threads tez.shuffle.port
     tez.shuffle.readahead.bytes tez.shuffle.ssl.enabled tez.shuffle.ssl.file.buffer.size

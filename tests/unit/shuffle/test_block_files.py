@@ -120,3 +120,22 @@ def test_a_full_disk_names_the_directory(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=f"in {tmp_path}: No space left") as caught:
         write(tmp_path / "f", (0, [b"x"]))
     assert caught.value.errno == errno.ENOSPC
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_blocks_kept_out_of_the_page_cache_read_back_whole(tmp_path, monkeypatch, supported):
+    def refusing_flags(call):
+        def refusing(fd, buffers, offset, flags=0):
+            if flags:
+                raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP))
+            return call(fd, buffers, offset)
+
+        return refusing
+
+    for name in () if supported else ("preadv", "pwritev"):
+        monkeypatch.setattr(os, name, refusing_flags(getattr(os, name)))
+    written = [(0, [os.urandom(size)]) for size in (200_001, 5, 70_000, 300_000, 20_000)]
+    writer = BlockWriter(str(tmp_path / "f"), 1, may_cache=lambda size: size > 250_000)
+    for block in written:
+        writer.add(*block)
+    assert contents(writer.finish()) == written
