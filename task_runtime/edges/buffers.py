@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from minicluster.api.config import sorting
 from minicluster.api.ports import EdgeOutputContext
@@ -119,11 +119,17 @@ class SortedBuffer(Buffer):
         self._combine = combine
 
     def add(self, records: Records, starts: list[int], last: bool) -> None:
+        self.add_run([(records, starts, 0)], last)
+
+    def add_run(self, parts: list[tuple[Records, list[int], int]], last: bool) -> None:
+        """Parts in order, each with its `starts` and the partition that those count from."""
         if last and not self._spilled:
-            self._write(records, starts, 0)
+            for part in parts:
+                self._write(*part)
         else:
-            cuts = cut_blocks(records, starts, self._budget.block)
-            self._spilled.append(self._spills.write(self._partitions, cuts))
+            limit = self._budget.block
+            cuts = (cut_blocks(records, starts, limit, first) for records, starts, first in parts)
+            self._spilled.append(self._spills.write(self._partitions, chain.from_iterable(cuts)))
 
     def finish(self) -> BlockFile:
         if self._spilled:

@@ -17,7 +17,7 @@ from task_runtime.edges.columns import edge_layout
 from task_runtime.fetch import publish
 from task_runtime.records.columns import is_plain
 from task_runtime.records.joining import common_layout, join, keys_clash
-from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records
+from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records, are_huge
 from task_runtime.records.pickling import RecordPickler
 from task_runtime.records.reading import ROWS_AT_ONCE
 from task_runtime.records.writing import BatchingOutput, Names, rows_batch
@@ -34,6 +34,8 @@ _COLUMN_OBJECT_BYTES = 512
 
 
 class EdgeOutput(BatchingOutput):
+    _MIXES = True
+
     def __init__(self, shuffle: Shuffle) -> None:
         super().__init__()
         self._shuffle = shuffle
@@ -172,18 +174,28 @@ class EdgeOutput(BatchingOutput):
 
     def _drain(self, last: bool) -> None:
         assert self._buffer is not None
-        records = join(self._pending)
-        self._pending, self._pending_weight = [], 0
+        parts, self._pending, self._pending_weight = self._pending, [], 0
+        if type(self._buffer) is SortedBuffer and not self._combiner and are_huge(parts):
+            for part in parts:
+                self._admit(part)
+            rows = self._arranger.arrange_each_row(parts)
+            self._buffer.add_run([(row, [0, 1], partition) for partition, row in rows], last)
+            return
+        records = join(parts)
+        del parts
         if self._combiner:
             records = self._combine(records)
             if not last and (weight := records.weight) <= self._piece_weight // 2:
                 self._pending, self._pending_weight = [records], weight
                 return
+        self._admit(records)
+        records, starts = self._arranger.arrange(records)
+        self._buffer.add(records, starts, last)
+
+    def _admit(self, records: Records) -> None:
         if self._shuffle.keyed and not (records.layout.pairs or is_plain(records.key.type)):
             check_keys(records.key)
         self._note_layout(records)
-        records, starts = self._arranger.arrange(records)
-        self._buffer.add(records, starts, last)
 
     def _combine(self, records: Records) -> Records:
         assert self._combiner

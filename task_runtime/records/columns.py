@@ -1,6 +1,6 @@
 """Python values to an Arrow column and back, with every value and type unchanged.
 
-Two struct types are ours: one holds pickles, and one the items of tuples of equal length.
+Three struct types are ours: for pickles, for tuples of equal length, and for `mixed` values.
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ import pickle
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from operator import countOf, itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from task_runtime.records import arrays
+from task_runtime.records import arrays, mixed
 from task_runtime.records.arrays import Vector
 from task_runtime.records.pickling import Pickled, RecordPickler
 
@@ -34,6 +35,9 @@ _DECIMAL_DIGITS = 38
 # An older Arrow lists text 15 times as fast by way of NumPy, but imports pandas for that.
 _LISTS_SLOWLY = int(pa.__version__.partition(".")[0]) < 27
 _FEW_ROWS = 1024
+_NUMPY_TIMES = {pa.timestamp(unit): f"M8[{unit}]" for unit in ("s", "ms", "us")}
+_NUMPY_TIMES[pa.date32()] = "M8[D]"
+_TIME_IDS = {kind.id for kind in _NUMPY_TIMES}
 
 
 def is_pickled(kind: pa.DataType) -> bool:
@@ -46,7 +50,7 @@ def is_tuple(kind: pa.DataType) -> bool:
 
 def is_plain(kind: pa.DataType) -> bool:
     """Whether a column of this type means to others what it means to us."""
-    return not (is_pickled(kind) or is_tuple(kind))
+    return not (is_pickled(kind) or is_tuple(kind) or mixed.is_mixed(kind))
 
 
 def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
@@ -66,10 +70,11 @@ def pickled_column(values: Sequence[Any]) -> pa.Array:
     return pa.StructArray.from_arrays([arrays.from_bytes(pickles)], fields=list(PICKLED))
 
 
-def to_column(values: Sequence[Any], all_of: type | None = None) -> pa.Array:
+def to_column(values: Sequence[Any], all_of: type | None = None, *, mix: bool = False) -> pa.Array:
     """A typed column if one holds these values exactly, else a column of their pickles.
 
-    `all_of` is the type of every value, from a caller that has looked already.
+    `all_of` is the type of every value, from a caller that has looked already. With `mix`,
+    values of several plain types make a mixed column.
     """
     kinds = set(map(type, values[:1]))
     # Counting is quicker than collecting.
@@ -77,12 +82,13 @@ def to_column(values: Sequence[Any], all_of: type | None = None) -> pa.Array:
         kinds = set(map(type, values))
     if kinds <= {_NONE}:
         return pa.nulls(len(values))
+    column = None
     if len(kinds - {_NONE}) == 1:
         (kind,) = kinds - {_NONE}
-        column = _typed_column(kind, values, nullable=_NONE in kinds)
-        if column is not None:
-            return column
-    return pickled_column(values)
+        column = _typed_column(kind, values, _NONE in kinds, mix)
+    if column is None and mix and (len(kinds) > 1 or tuple in kinds):
+        column = mixed.build(values, partial(to_column, mix=True))
+    return pickled_column(values) if column is None else column
 
 
 def to_values(column: pa.Array) -> list[Any]:
@@ -93,15 +99,29 @@ def to_values(column: pa.Array) -> list[Any]:
         values = arrays.fixed_values(column).tolist()
     elif _LISTS_SLOWLY and kind.id in arrays.OFFSET_DTYPES and len(column) > _FEW_ROWS:
         values = column.to_numpy(zero_copy_only=False).tolist()
+    elif kind.id in _TIME_IDS and (moments := _numpy_times(column)) is not None:
+        values = moments.tolist()
     elif is_pickled(kind):
         values = list(map(pickle.loads, to_values(column.field(0))))
     elif is_tuple(kind):
         values = list(zip(*map(to_values, column.flatten()), strict=True))
+    elif mixed.is_mixed(kind):
+        values = mixed.values_of(column, to_values)
     elif pa.types.is_decimal(kind) and kind.scale >= 0 and not column.null_count:
         values = list(map(Decimal, to_values(column.cast(pa.string()))))
     else:
         values = column.to_pylist()
     return values
+
+
+def _numpy_times(column: pa.Array) -> Vector | None:
+    """NumPy lists dates and naive times far faster than Arrow, if Python can hold them all."""
+    dtype = _NUMPY_TIMES.get(column.type)
+    if dtype is None or column.null_count or not len(column):
+        return None
+    moments = arrays.fixed_values(column, f"i{column.type.bit_width // 8}").astype(dtype)
+    fit = all(isinstance(end.item(), dt.date) for end in (moments.min(), moments.max()))
+    return moments if fit else None
 
 
 def for_each_distinct(convert: Callable[[pa.Array], pa.Array], pickled: pa.Array) -> pa.Array:
@@ -126,9 +146,9 @@ def _identical(copy: Any, original: Any) -> bool:
     return repr(copy) == repr(original)
 
 
-def _typed_column(kind: type, values: Sequence[Any], nullable: bool) -> pa.Array | None:
+def _typed_column(kind: type, values: Sequence[Any], nullable: bool, mix: bool) -> pa.Array | None:
     if kind is tuple:
-        return None if nullable else _tuples(values)
+        return None if nullable else _tuples(values, mix)
     if kind in (dt.datetime, dt.time, dt.timedelta):
         return _times(kind, values)
     if kind is Decimal:
@@ -146,11 +166,12 @@ def _typed_column(kind: type, values: Sequence[Any], nullable: bool) -> pa.Array
         return None
 
 
-def _tuples(values: Sequence[Any]) -> pa.Array | None:
+def _tuples(values: Sequence[Any], mix: bool) -> pa.Array | None:
     lengths = set(map(len, values))
     if len(lengths) > 1 or not values[0]:
         return None
-    return tuple_column([to_column(list(map(itemgetter(i), values))) for i in range(*lengths)])
+    items = (list(map(itemgetter(i), values)) for i in range(*lengths))
+    return tuple_column([to_column(item, mix=mix) for item in items])
 
 
 def _times(kind: type, values: Sequence[Any]) -> pa.Array | None:

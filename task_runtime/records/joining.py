@@ -1,7 +1,7 @@
 """Join records whose layouts differ, so that each still reads as the pair it was.
 
 Keys are matched by position and other columns by name. Types widen only where no value changes
-in Python; otherwise the column is pickled.
+in Python; otherwise the column is mixed or pickled.
 """
 
 from __future__ import annotations
@@ -10,9 +10,10 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
+import numpy as np
 import pyarrow as pa
 
-from task_runtime.records import columns
+from task_runtime.records import arrays, columns, mixed
 from task_runtime.records.columns import PICKLED
 from task_runtime.records.layout import SHAPE, Layout, Records, layout_of
 from task_runtime.records.reading import value_pieces
@@ -110,9 +111,11 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
         return first
     if any(map(columns.is_tuple, both)):
         if not all(map(columns.is_tuple, both)) or first.num_fields != second.num_fields:
-            return PICKLED
+            return _mixed_type(first, second)
         items = zip(first, second, strict=True)
         return pa.struct([(a.name, _common_type(a.type, b.type)) for a, b in items])
+    if any(map(mixed.is_mixed, both)):
+        return _mixed_type(first, second)
     if any(map(_types.is_null, both)):
         return second if _types.is_null(first) else first
     if all(map(_types.is_integer, both)):
@@ -128,7 +131,41 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     binaries = _types.is_binary, _types.is_large_binary, _types.is_fixed_size_binary
     if all(any(test(kind) for test in binaries) for kind in both):
         return pa.large_binary()
-    return PICKLED
+    return _mixed_type(first, second)
+
+
+def _mixed_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    ours, theirs = _mixed_fields(first), _mixed_fields(second)
+    if ours is None or theirs is None:
+        return PICKLED
+    null = pa.null()
+    return mixed.type_of(
+        {k: _common_type(ours.get(k, null), theirs.get(k, null)) for k in {*ours, *theirs}}
+    )
+
+
+def _mixed_fields(kind: pa.DataType) -> dict[int, pa.DataType] | None:
+    """The fields that a mixed column needs for such values, if it can hold them."""
+    if mixed.is_mixed(kind):
+        return mixed.field_types(kind)
+    if columns.is_tuple(kind):
+        items = dict(enumerate((item.type for item in kind), mixed.TUPLE + 1))
+        return items if len(items) <= mixed.MOST_ITEMS else None
+    own = mixed.kind_of(kind)
+    if own is None:
+        return None
+    return {own: {mixed.INT: pa.int64(), mixed.FLOAT: pa.float64()}.get(own, kind)} if own else {}
+
+
+def _as_mixed(column: pa.Array) -> tuple[arrays.Vector, dict[int, pa.Array]]:
+    if mixed.is_mixed(column.type):
+        return mixed.split(column)
+    if columns.is_tuple(column.type):
+        items = dict(enumerate(column.flatten(), mixed.TUPLE + 1))
+        return np.full(len(column), max(items), np.uint8), items
+    own, valid = mixed.kind_of(column.type) or mixed.NONE, arrays.validity(column)
+    kinds = np.full(len(column), own, np.uint8)
+    return kinds if valid is None else kinds * valid, {own: column}
 
 
 def _convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -136,6 +173,10 @@ def _convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
         return column
     if columns.is_pickled(kind):
         return pa.concat_arrays([columns.pickled_column(part) for part in value_pieces(column)])
+    if mixed.is_mixed(kind):
+        (kinds, own), missing = _as_mixed(column), pa.nulls(len(column))
+        wanted = mixed.field_types(kind).items()
+        return mixed.assemble(kinds, {k: _convert(own.get(k, missing), t) for k, t in wanted})
     if columns.is_tuple(kind):
         items = zip(column.flatten(), kind, strict=True)
         return columns.tuple_column([_convert(item, field.type) for item, field in items])

@@ -20,6 +20,8 @@ SHAPE = "minicluster.columns"
 # A row's weight is its bytes and this, for the indices and digits that sorting it takes.
 ROW_OVERHEAD_BYTES = 24
 
+# Copying a row of this size costs more than handling it by itself.
+_HUGE_ROW_BYTES = 256 * 1024
 _CACHED_LAYOUTS = 256
 _HEADER = struct.Struct("<?I")
 _UNVIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
@@ -114,6 +116,9 @@ class Records:
             return self
         return Records(self.layout, [column.slice(start, stop - start) for column in self.columns])
 
+    def each_row(self) -> list[Records]:
+        return [self.slice(row, row + 1) for row in range(self.rows)]
+
     def take(self, rows: Vector) -> Records:
         return Records(self.layout, arrays.take(self.columns, rows))
 
@@ -122,7 +127,7 @@ class Records:
 
     def cuts(self, limit: int, row_overhead: int = 2) -> list[int]:
         """Rows, from 0 to the end, at which to cut so that pieces hold about `limit` bytes."""
-        if self.size_bytes + row_overhead * self.rows <= limit:
+        if self.rows == 1 or self.size_bytes + row_overhead * self.rows <= limit:
             return [0, self.rows]
         offsets: list[Vector] = []
         even_bytes = sum(_even_bytes(column, offsets) for column in self.columns)
@@ -138,6 +143,11 @@ class Records:
 
     def pieces(self, limit: int, row_overhead: int = ROW_OVERHEAD_BYTES) -> Iterator[Records]:
         return (self.slice(*ends) for ends in pairwise(self.cuts(limit, row_overhead)))
+
+
+def are_huge(parts: Sequence[Records]) -> bool:
+    """Whether to order these rows one by one, where they lie, and not by joining their columns."""
+    return sum([part.size_bytes - _HUGE_ROW_BYTES * part.rows for part in parts]) > 0
 
 
 def _even_bytes(column: pa.Array, offsets: list[Vector]) -> int:

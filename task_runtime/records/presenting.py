@@ -39,7 +39,7 @@ def _own_value(row: dict[str, Any]) -> Any:
 
 
 def as_batch(records: Records, subject: str) -> pa.RecordBatch:
-    """Raises TypeError, which names `subject`, if a column is pickled."""
+    """Raises TypeError, which names `subject`, if a column has no Arrow form."""
     layout = records.layout
     if (
         not layout.recoded
@@ -70,7 +70,7 @@ def _as_written(column: pa.Array, field: pa.Field, layout: Layout, subject: str)
         found = ", ".join(sorted({type(value).__name__ for value in values}))
         raise TypeError(
             f"{subject} cannot be read as Arrow batches: no one Arrow type holds the values "
-            f"of column {field.name!r} exactly (here: {found}), so they were pickled. Read "
-            "them as pairs, or have every producer write that column with one plain type."
+            f"of column {field.name!r} exactly (here: {found}). Read them as pairs, or "
+            "have every producer write that column with one plain type."
         )
     return nested

@@ -30,6 +30,8 @@ class BatchingOutput(Output):
     A subclass calls `super().__init__()`, and `flush()` when it closes.
     """
 
+    _MIXES = False  # Whether `accept` takes mixed columns.
+
     def __init__(self) -> None:
         self._keys: list[Any] = []
         self._values: list[Any] = []
@@ -115,7 +117,7 @@ class BatchingOutput(Output):
             spans = zip(stretches, ends, strict=True)
             self._accept_rows([(names, cells[a:b]) for (names, a), b in spans if a < b])
         if self._keys:
-            columns = [to_column(self._keys), to_column(self._values)]
+            columns = [to_column(each, mix=self._MIXES) for each in (self._keys, self._values)]
             self._keys, self._values = [], []
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from minicluster.api.keys import encode_key
-from task_runtime.records import arrays, columns
+from task_runtime.records import arrays, columns, mixed
 from task_runtime.records.arrays import Vector
 from task_runtime.records.reading import value_pieces
 
@@ -28,7 +28,7 @@ def is_key_type(kind: pa.DataType) -> bool:
     """The values of a pickled column can only be checked one by one."""
     if kind.id == _DICTIONARY:
         return is_key_type(kind.value_type)
-    if columns.is_tuple(kind):
+    if columns.is_tuple(kind) or mixed.is_mixed(kind):
         return all(is_key_type(item.type) for item in kind)
     known = kind.id in arrays.OFFSET_DTYPES or columns.is_pickled(kind)
     return known or any(test(kind) for test in _KEY_TYPE_TESTS)
@@ -39,6 +39,13 @@ def unpacked(column: pa.Array) -> pa.Array:
     if column.type.id == _DICTIONARY:
         column = column.dictionary_decode()
     return column.cast(pa.large_binary()) if column.type.id == _FIXED_BINARY else column
+
+
+def components(column: pa.Array) -> list[pa.Array]:
+    """For tuples and mixed values, the simpler columns that order them. Else none."""
+    if mixed.is_mixed(column.type):
+        return mixed.ordering_columns(column)
+    return column.flatten() if columns.is_tuple(column.type) else []
 
 
 def comparable(column: pa.Array) -> pa.Array:
@@ -109,8 +116,7 @@ class Words:
 
 def check_keys(column: pa.Array) -> None:
     """Raises TypeError if something pickled in this column is no key."""
-    if columns.is_tuple(column.type):
-        for item in column.flatten():
-            check_keys(item)
-    elif columns.is_pickled(column.type):
+    for part in components(column):
+        check_keys(part)
+    if columns.is_pickled(column.type):
         comparable(column)

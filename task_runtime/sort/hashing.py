@@ -16,7 +16,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from minicluster.api.keys import epoch_microseconds, plain_key
-from task_runtime.records import arrays, columns
+from task_runtime.records import arrays, columns, mixed
 from task_runtime.records.arrays import Vector
 from task_runtime.records.reading import ROWS_AT_ONCE, value_pieces
 from task_runtime.sort import digits
@@ -60,9 +60,19 @@ def _words(column: pa.Array) -> Vector:
         return np.full(len(column), _NONE_WORD, np.uint64)
     if columns.is_tuple(kind):
         return _fold([_words(item) for item in column.flatten()], len(column))
+    if mixed.is_mixed(kind):
+        return _mixed_words(column)
     words = _typed_words(column).view(np.uint64)
     valid = arrays.validity(column)
     return words if valid is None else np.where(valid, words, np.uint64(_NONE_WORD))
+
+
+def _mixed_words(column: pa.Array) -> Vector:
+    words = np.full(len(column), _NONE_WORD, np.uint64)
+    for kind, rows, fields in mixed.by_kind(column):
+        parts = list(map(_words, fields))
+        words[rows] = parts[0] if kind < mixed.TUPLE else _fold(parts, len(rows))
+    return words
 
 
 def _typed_words(column: pa.Array) -> Vector:

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from task_runtime.records import arrays, columns
+from task_runtime.records import arrays
 from task_runtime.records.arrays import Vector
-from task_runtime.sort.digits import Words, comparable, number_digits
+from task_runtime.sort.digits import Words, comparable, components, number_digits
 
 # A digit of text is 7 bytes, then how many bytes are left, up to 8.
 _DIGIT_BYTES = 7
@@ -42,9 +42,9 @@ class Sorter:
         self.tied[:1] = False
 
     def by(self, column: pa.Array, descending: bool = False) -> None:
-        if columns.is_tuple(column.type):
-            for item in column.flatten():
-                self.by(item, descending)
+        if parts := components(column):
+            for part in parts:
+                self.by(part, descending)
             return
         if column.null_count == self._rows or not self.tied.any():
             return
@@ -209,8 +209,8 @@ def changes(column: pa.Array) -> Vector:
 
 
 def _differences(column: pa.Array) -> Iterator[Vector]:
-    if columns.is_tuple(column.type):
-        yield from map(changes, column.flatten())
+    if parts := components(column):
+        yield from map(changes, parts)
         return
     if column.null_count == len(column) or len(column) == 1:
         return

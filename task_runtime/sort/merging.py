@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from task_runtime.fetch import Block
 from task_runtime.records import blocks
-from task_runtime.records.joining import join
 from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Records
 from task_runtime.sort.budget import Budget
 from task_runtime.sort.order import Order
@@ -96,7 +95,7 @@ class Merger:
             yield from self._merge_by_windows(runs)
         elif runs:
             everything = chain.from_iterable([run.blocks() for run in runs])
-            yield self._order.sorted(join(list(blocks.decode(everything, window))))
+            yield from self._order.sorted_together(list(blocks.decode(everything, window)))
 
     def _merge_by_windows(self, runs: Sequence[Run]) -> Iterator[Records]:
         cursors = [_Cursor(run, self._order, self._budget.block) for run in runs]
@@ -118,11 +117,9 @@ class Merger:
             if sum(map(bool, taken)) == 1:
                 yield from chain.from_iterable(taken)
             elif any(taken):
-                records = join(list(chain.from_iterable(taken)))
+                parts = list(chain.from_iterable(taken))
                 del taken
-                records = self._order.sorted(records)
-                yield records
-                del records
+                yield from self._order.sorted_together(parts)
 
 
 class _Cursor:

@@ -23,7 +23,8 @@ from minicluster.api.keys import (
 )
 from task_runtime.records import arrays, columns
 from task_runtime.records.arrays import Vector
-from task_runtime.records.layout import Records
+from task_runtime.records.joining import join
+from task_runtime.records.layout import Records, are_huge
 from task_runtime.sort.digits import NANOSECONDS, encoded
 from task_runtime.sort.kernel import Sorter
 
@@ -59,6 +60,16 @@ class Order:
         rows = self.sort(records)
         return records if rows is None else records.take(rows)
 
+    def sorted_together(self, parts: list[Records]) -> list[Records]:
+        """The rows of all these, in order. The list is emptied, to free them early."""
+        if are_huge(parts):
+            rows = [row for part in parts for row in part.each_row()]
+            parts.clear()
+            return sorted(rows, key=lambda row: self.row_forms(row)(0))
+        joined = join(parts)
+        parts.clear()
+        return [self.sorted(joined)]
+
     def form_of(self, key: Any) -> bytes:
         """Bytes that sort as this key does on this edge."""
         if not self._items_down:
@@ -76,7 +87,7 @@ class Order:
         if columns.is_tuple(key.type):
             items = [canonical_forms(item) for item in key.flatten()]
             return lambda row: self._tuple_form([item(row) for item in items])
-        if columns.is_pickled(key.type):
+        if not columns.is_plain(key.type):
             return lambda row: self.form_of(columns.to_values(key.slice(row, 1))[0])
         return canonical_forms(key)
 
@@ -97,7 +108,7 @@ class Order:
         key = records.key
         if self._items_down and columns.is_tuple(key.type):
             yield from ((item, i in self._items_down) for i, item in enumerate(key.flatten()))
-        elif self._items_down and columns.is_pickled(key.type):
+        elif self._items_down and not columns.is_plain(key.type):
             yield encoded(key, self.form_of), False
         else:
             yield key, self._key_descends
@@ -137,7 +148,7 @@ def canonical_forms(column: pa.Array) -> Forms:
     if columns.is_tuple(kind):
         items = [canonical_forms(item) for item in column.flatten()]
         return lambda row: TUPLE_START + b"".join([item(row) for item in items]) + TUPLE_END
-    if columns.is_pickled(kind):
+    if not columns.is_plain(kind):
         return lambda row: encode_key(columns.to_values(column.slice(row, 1))[0])
     if not pa.types.is_timestamp(kind):
         return lambda row: encode_key(column[row].as_py())

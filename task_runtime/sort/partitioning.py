@@ -70,7 +70,13 @@ class Arranger:
                 narrow = numbers.astype(np.min_scalar_type(self.partitions - 1))
                 rows = np.argsort(narrow, kind="stable")
         starts = [0, *np.add.accumulate(sizes).tolist()]
-        return records if rows is None else records.take(rows), starts
+        return records if rows is None or records.rows == 1 else records.take(rows), starts
+
+    def arrange_each_row(self, parts: list[Records]) -> list[tuple[int, Records]]:
+        """Each row, with its partition, in order. Nothing is copied."""
+        rows = self._order.sorted_together(parts)
+        found = [(self.arrange(row)[1].index(1) - 1, row) for row in rows]
+        return sorted(found, key=operator.itemgetter(0))
 
     def _arrange_by_range(self, records: Records, bounds: list[bytes]) -> tuple[Records, list[int]]:
         records = self._order.sorted(records)

@@ -161,7 +161,7 @@ def test_an_empty_input_has_the_schema_that_any_producer_knew(edge):
     assert made.produce(schema.empty_table()).table().equals(schema.empty_table())
 
 
-def test_pairs_are_key_and_value_columns_unless_pickled(edge):
+def test_pairs_are_key_and_value_columns_if_arrow_can_hold_them(edge):
     made = edge().produce(("b", 1), ("a", None))
     assert made.table().to_pydict() == {"key": ["a", "b"], "value": [None, 1]}
     with pytest.raises(TypeError, match=r"'in' cannot be read as Arrow batches.*'value'.*dict"):
@@ -333,3 +333,15 @@ def test_plain_records_do_not_make_arrow_look_for_pandas(tmp_path):
         assert len(edge.groups()) == 301 <= len(edge.table())
     """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("memory", [1 << 28, 1 << 23])
+@pytest.mark.parametrize("partitioner", [None, RangePartitioner([2]), RangePartitioner()])
+def test_huge_values_keep_their_order_among_small_ones(edge, partitioner, memory):
+    made = edge(ScatterGather(partitioner=partitioner), 2, memory=memory)
+    keys = [3, "a", 1, 3.0, None, 1, 2, 0]
+    pairs = [(key, bytes([i]) * (600_000 if i % 5 else 1)) for i, key in enumerate(keys * 3)]
+    made.produce(*pairs[:16]).produce(*pairs[16:])
+    parts = [made.groups(0), made.groups(1)]
+    assert all(part and part == sorted(part, key=lambda group: rank(group[0])) for part in parts)
+    assert sorted(parts[0] + parts[1], key=lambda group: rank(group[0])) == grouped(pairs)

@@ -12,11 +12,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.edges import Edge, grouped, rank
 
-from minicluster.api.edges import RangePartitioner, ScatterGather
+from minicluster.api.edges import RangePartitioner, ScatterGather, Shuffle
 from minicluster.api.keys import encode_key
 from task_runtime.records.columns import pickled_column, to_column, to_values
+from task_runtime.records.joining import join
+from task_runtime.records.layout import Records, layout_of
 from task_runtime.sort.hashing import hash_partitions
 from task_runtime.sort.kernel import Sorter, changes
+from task_runtime.sort.order import Order
 
 quick = settings(
     max_examples=150,
@@ -45,7 +48,14 @@ SCALARS = [
 ]
 ANY_KEY = st.recursive(st.one_of(SCALARS), lambda keys: st.lists(keys, max_size=3).map(tuple))
 ONE_TYPE = st.sampled_from(SCALARS)
+EDGE_NUMBERS = [n + step for n in (0, 2**53, 2**63 - 2, 1 - 2**63) for step in (-1, 0, 1)]
+PLAIN_KEY = st.recursive(
+    st.sampled_from([None, *EDGE_NUMBERS, *map(float, EDGE_NUMBERS), -0.0, float("nan")])
+    | st.sampled_from(["", "a", b"", b"a", dt.date(2020, 1, 1), dt.datetime(2020, 1, 1)]),
+    lambda keys: st.lists(keys, max_size=3).map(tuple),
+)
 KEY_KINDS = st.one_of(
+    st.just(PLAIN_KEY),
     ONE_TYPE,
     ONE_TYPE.map(lambda keys: keys | st.none()),
     st.tuples(ONE_TYPE, ONE_TYPE).map(lambda items: st.tuples(*items)),
@@ -153,10 +163,21 @@ def test_canonical_forms_compare_as_keys_do(first, second):
 @quick
 @given(KEY_KINDS.flatmap(lambda keys: st.lists(keys, min_size=1, max_size=8)))
 def test_a_typed_column_holds_and_hashes_keys_as_their_pickles_do(keys):
-    typed = to_column([keys[-1], *keys]).slice(1)
+    typed = to_column([keys[-1], *keys], mix=True).slice(1)
     assert repr(to_values(typed)) == repr(keys)
     expected = hash_partitions(pickled_column(keys), 1000).tolist()
     assert hash_partitions(typed, 1000).tolist() == expected
+
+
+@quick
+@given(st.lists(st.lists(PLAIN_KEY, min_size=1, max_size=4), min_size=1, max_size=4))
+def test_plain_keys_of_several_types_are_joined_and_sorted_without_pickles(parts):
+    columns = [to_column(keys, mix=True) for keys in parts]
+    layouts = [layout_of(pa.schema([("key", column.type)]), (0,), True) for column in columns]
+    joined = join([Records(*each) for each in zip(layouts, zip(columns), strict=True)])
+    assert "pickle" not in str(joined.key.type)
+    keys = [key for part in parts for key in part]
+    assert repr(to_values(Order(Shuffle()).sorted(joined).key)) == repr(sorted(keys, key=rank))
 
 
 @quick
@@ -184,6 +205,12 @@ SHAPES = {
     "late differences": lambda r: [*words(r, list("ab"), [3], "b" * 150), "a"],
     "few long values": lambda r: words(r, list("ab"), range(6), "x" * 30) * 6,
     "text and none": lambda r: [word or None for word in words(r, list("ab"), range(10))],
+    "ints among floats": lambda r: [
+        (int, float)[n % 2](2**62 + n // 2) for n in range(3000, 0, -1)
+    ],
+    "ragged tuples": lambda r: [
+        tuple(w) if len(w) < 4 else w for w in words(r, list("ab"), range(6))
+    ],
     "tuples": lambda r: [(i % 5, word) for i, word in enumerate(words(r, list("abc"), range(9)))],
 }
 
@@ -192,7 +219,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_kernel_sorts_large_columns_stably(shape, descending):
     keys = SHAPES[shape](np.random.default_rng(1))
-    column = to_column([keys[0], *keys]).slice(1)
+    column = to_column([keys[0], *keys], mix=True).slice(1)
     sorter = Sorter(len(keys))
     sorter.by(column, descending)
     ranks = list(map(rank, keys))
