@@ -23,6 +23,8 @@ from minicluster.rpc.sizes import Size
 from minicluster.rpc.umbilical_pb2 import FromContainer
 
 _EXIT_STATUS_WAIT_S = 3.0
+# Looks are counted instead of seconds, so a master that was itself stalled blames no container.
+_LOOKS_AT_A_LAUNCH = 10
 # A wait shorter than this is ordinary scheduling, and not worth telling the user.
 _REPORT_WAIT_AFTER_S = 0.3
 _END_BY_EXIT = {
@@ -114,7 +116,7 @@ class Application:
 
     def _allocated(self, allocations: Iterable[Allocation]) -> None:
         scheduler = self.scheduler
-        containers = []
+        containers, unlaunched = [], []
         for given in allocations:
             container = Container(given.container, given.node, Size.of(given.resources))
             container.prewarmed = given.ask in scheduler.asks.prewarming
@@ -123,19 +125,38 @@ class Application:
                 attempt.avoided -= {given.node}
                 scheduler.readmit(given.node)
             scheduler.pool.add(container)
+            containers.append(container)
             if container.prewarmed:
                 container.setup = Setup(launch=self.conf[master.CONTAINER_LAUNCH])
                 scheduler.pool.launch(container, None)
             else:
-                containers.append(container)
-        for unmatched in scheduler.match_new(containers):
+                unlaunched.append(container)
+        for unmatched in scheduler.match_new(unlaunched):
             scheduler.pool.release(unmatched)
+        for container in containers:
+            self._watch_launch(container, _LOOKS_AT_A_LAUNCH)
+
+    def _watch_launch(self, container: Container, looks_left: int) -> None:
+        key = master.LAUNCH_TIMEOUT_MS
+        conf = next((attempt.task.vertex.conf for attempt in container.attempts), self.conf)
+        if container.state is not ContainerState.LAUNCHING or not conf[key]:
+            return
+        if looks_left:
+            look = partial(self._watch_launch, container, looks_left - 1)
+            self.out.after(conf[key] / 1000 / _LOOKS_AT_A_LAUNCH, container, look)
+        else:
+            what = (
+                f"did not reach the master within {conf[key]} ms of its launch ({key.name}). "
+                "Look in its log for what it was doing, or raise the limit"
+            )
+            self._give_up_on(container, journal.CONTAINER_LAUNCH_FAILED, what)
 
     def _container_exited(self, container: Container, exit: ContainerExit) -> None:
         launching = container.state is ContainerState.LAUNCHING
         crash = FAILED, journal.CONTAINER_LAUNCH_FAILED if launching else journal.CONTAINER_EXITED
         state, cause = _END_BY_EXIT.get(exit.reason, crash)
         asked_for = container.state is ContainerState.STOPPING
+        self.out.cancel(container)
         self.scheduler.pool.remove(container, "" if asked_for else exit.diagnostics)
         self._end_attempts_in(container, state, cause, exit.diagnostics)
 
@@ -185,11 +206,13 @@ class Application:
         if container and container.state is not ContainerState.STOPPING:
             container.state = ContainerState.DISCONNECTED
             self.scheduler.pool.idle.pop(container, None)
-            self.out.after(_EXIT_STATUS_WAIT_S, container, partial(self._give_up_on, container))
+            what = "lost contact with the master"
+            give_up = partial(self._give_up_on, container, journal.TASK_HEARTBEAT_ERROR, what)
+            self.out.after(_EXIT_STATUS_WAIT_S, container, give_up)
 
-    def _give_up_on(self, container: Container) -> None:
-        why = f"Container {container.id} on {container.node} lost contact with the master."
-        self._end_attempts_in(container, FAILED, journal.TASK_HEARTBEAT_ERROR, why)
+    def _give_up_on(self, container: Container, cause: journal.Cause, what: str) -> None:
+        why = f"Container {container.id} on {container.node} {what}."
+        self._end_attempts_in(container, FAILED, cause, why)
         self.scheduler.pool.release(container)
 
     # The end of a turn.

@@ -66,7 +66,7 @@ def test_invariants_catch_a_broken_core(bug, monkeypatch):
     plant, symptom = BUGS[bug]
     plant(monkeypatch)
     symptoms = []
-    for seed in range(400):
+    for seed in range(2000):
         try:
             Chaos(seed).run()
         except AssertionError as error:

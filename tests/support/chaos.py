@@ -46,7 +46,7 @@ def random_dag(rng):
 
 def random_conf(rng):
     choices = {
-        "tez.am.task.max.failed.attempts": [4, 100, 100],
+        "tez.am.task.max.failed.attempts": [2, 4, 100, 100],
         "tez.vertex.failures.maxpercent": [0, 0, 0, 50],
         "tez.am.speculation.enabled": [False, True],
         "tez.am.soonest.retry.after.speculate": [100],

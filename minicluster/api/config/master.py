@@ -89,10 +89,18 @@ TASK_TIMEOUT_MS = Key(
     minimum=0,
     maximum=2**31 - 1,
 )
+LAUNCH_TIMEOUT_MS = Key(
+    "minicluster.container.launch.timeout-ms",
+    60_000,
+    "A container that has not reached its master this long after its launch is killed, and its "
+    "attempt fails. 0: never.",
+    minimum=0,
+    maximum=2**31 - 1,
+)
 MASTER_EXPIRY_MS = Key(
     "yarn.am.liveness-monitor.expiry-interval-ms",
     10_000,
-    "The same for a master, which is then replaced.",
+    "A master that is stopped by a signal for this long is replaced. 0: never.",
     minimum=0,
     maximum=2**31 - 1,
 )
@@ -285,7 +293,8 @@ PLUGIN_TIMEOUT_S = Key(
     "minicluster.am.plugin.timeout.secs",
     60.0,
     "An application fails, with the stack, when one call to a vertex or edge manager blocks its "
-    "master for this long. 0: never.",
+    "master for this long. A client that kills a DAG or closes waits that long for a commit or "
+    "abort. 0: no limit.",
     minimum=0,
     maximum=10**6,
 )

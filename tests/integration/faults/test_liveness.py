@@ -94,6 +94,20 @@ def test_a_stopped_container_or_master_is_replaced(cluster):
         assert masters(client.run(sums())) == 2
 
 
+def test_a_container_that_never_connects_fails_its_attempt(cluster, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import time\ntime.sleep(1000)\n")
+    conf = {
+        "minicluster.container.launch": "spawn",
+        "minicluster.container.launch.timeout-ms": 300,
+        "tez.am.task.max.failed.attempts": 2,
+    }
+    client = cluster.client()
+    result = client.submit(one_vertex(print, conf=conf, env={"PYTHONPATH": tmp_path})).wait(30)
+    assert mishaps(result) == [("only", 0, "FAILED", "CONTAINER_LAUNCH_FAILED")] * 2
+    assert "did not reach the master within 300 ms" in result.diagnostics
+    assert client.run(sums()).app_id == result.app_id
+
+
 def test_a_master_that_hangs_before_it_registers_fails_its_application(impatient_cluster, tmp_path):
     with Yarn(impatient_cluster.address, tmp_path) as yarn:
         spec = ApplicationSpec(master=yarn.spec(silence_limit_ms=20))

@@ -182,3 +182,16 @@ def test_a_killed_resource_manager_is_replaced_and_keeps_every_application(clust
         assert [cause for *_, cause in mishaps(handle.wait())] == ["NODE_FAILED"] * 4
     with cluster.client() as later:
         assert later.run(sums()).app_id > handle.app_id
+
+
+def test_a_task_over_its_memory_is_killed_although_a_larger_container_is_idle(cluster):
+    def hoard(ctx):
+        held = b"x" * (200 * 2**20)
+        time.sleep(5)
+        return len(held)
+
+    client, once = cluster.client(), {"tez.am.task.max.failed.attempts": 1}
+    client.run(one_vertex(print))
+    result = client.submit(one_vertex(hoard, conf=once, memory_mb=128)).wait()
+    assert result.state == "FAILED"
+    assert "128 MB" in result.diagnostics

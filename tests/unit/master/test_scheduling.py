@@ -8,6 +8,7 @@ from support.simulation import NOTHING, Simulation, endings, listing_sink
 import minicluster as mc
 from am.core import transitions
 from minicluster.rpc.journal_pb2 import State
+from minicluster.rpc.session_pb2 import FromClient
 from minicluster.rpc.umbilical_pb2 import FromContainer
 
 ALL_AT_THE_END = {
@@ -164,3 +165,14 @@ def test_a_report_about_an_attempt_of_an_earlier_dag_is_ignored():
     late = FromContainer(progress=[stale], events=[stale | {"vertex": "v1"}])
     process.post(process.master.application.on_container, container, late)
     assert sim.finish(number).state == "SUCCEEDED"
+
+
+def test_prewarming_ends_although_its_container_never_connects():
+    sim = Simulation(nodes=1)
+    sim.cluster._launch = lambda container: None
+    sim.cluster.ask(FromClient(prewarm={"containers": 1}))
+    application = sim.cluster.process.master.application
+    sim.run_for(59)
+    assert application.is_prewarming
+    sim.run_for(2)
+    assert not (application.is_prewarming or sim.cluster.containers)
