@@ -6,24 +6,24 @@ import os
 import threading
 from functools import partial
 
+from am.backends.base import session_conf
 from am.backends.cluster import ClusterBackend
 from am.backends.server import MasterServer
 from am.shell.loop import ThreadLoop
 from am.shell.master import Master
-from minicluster.api.config import Config, locality, testing
+from minicluster.api.config import locality, testing
 from minicluster.api.hosting import ContainerContext
 from minicluster.fs import hdfs
 from minicluster.journal.file import JournalWriter
 from minicluster.journal.shared import SharedJournalWriter
 from minicluster.rpc.resource_manager_pb2 import FromMaster
-from minicluster.rpc.session_pb2 import MasterSpec
 
 
 def main(host: ContainerContext) -> None:
     loop = ThreadLoop()
     server = MasterServer(host, loop)
     backend = ClusterBackend(host, server.address)
-    conf = Config.from_json(MasterSpec.FromString(host.payload).conf_json)
+    conf = session_conf(host)
     hdfs.use_in_container(host, conf)
     journal = _open_journal(host, conf[locality.JOURNAL_DIR])
     master = Master(host, backend, journal, loop, loop.now(), next(backend.news))

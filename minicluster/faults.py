@@ -92,7 +92,7 @@ class PauseNode(Fault):
 
 @dataclass(frozen=True, repr=False)
 class CutLink(Fault):
-    """For `seconds`, each of two nodes drops the other's connections for data."""
+    """For `seconds`, each of two nodes drops the other's connections for shuffle and file data."""
 
     a: Place
     b: Place
@@ -215,7 +215,9 @@ def read_faults(path: str | os.PathLike[str]) -> list[Fault]:
         module = ast.parse("\n".join(line.strip() for line in lines))
     except SyntaxError as error:
         raise InvalidFault(f"{path}, line {error.lineno or 1}: {error.msg}. {_HOW}") from None
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        raise InvalidFault(f"Cannot read the faults in {path}: {error.strerror}.") from None
+    except ValueError as error:
         raise InvalidFault(f"Cannot read the faults in {path} as UTF-8 text: {error}.") from None
     except (RecursionError, MemoryError):  # How Python's parser refuses deep nesting.
         raise InvalidFault(f"{path} is nested too deeply. {_HOW}") from None

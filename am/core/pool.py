@@ -17,6 +17,11 @@ class Pool:
         self._conf = conf
         self._out = out
         self._random = random.Random(0)
+        least, most = conf[master.IDLE_RELEASE_MIN_MS], conf[master.IDLE_RELEASE_MAX_MS]
+        # A bound that was given moves the default of the other.
+        is_given = master.IDLE_RELEASE_MIN_MS.name in conf
+        self._least_idle_ms = least if is_given else min(least, most)
+        self._most_idle_ms = max(self._least_idle_ms, most)
         self.dag = 0  # Whose records the changes are.
         self.containers: dict[str, Container] = {}
         self.idle: dict[Container, None] = {}  # Longest idle first.
@@ -40,10 +45,8 @@ class Pool:
         container.idle_since = self._out.now
         self.idle[container] = None
         self.expired.pop(container, None)
-        shortest = self._conf[master.IDLE_RELEASE_MIN_MS]
-        if shortest >= 0:
-            longest = max(shortest, self._conf[master.IDLE_RELEASE_MAX_MS])
-            seconds = self._random.uniform(shortest, longest) / 1000
+        if self._least_idle_ms >= 0:
+            seconds = self._random.uniform(self._least_idle_ms, self._most_idle_ms) / 1000
             self._out.after(seconds, ("idle", container.id), partial(self._expire, container))
 
     def _expire(self, container: Container) -> None:

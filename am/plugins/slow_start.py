@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from minicluster.api.config import Config, Key, master
-from minicluster.api.errors import InvalidConfig
 from minicluster.api.managers import InEdge, VertexManager, VertexManagerContext
 
 
@@ -16,11 +15,10 @@ class SlowStart:
     """None are due up to one share of finished producers, and all from another."""
 
     def __init__(self, conf: Config, first: Key[float], last: Key[float]) -> None:
+        conf.check_order(first, last)  # Again, since the two may come from different levels.
         # Through text, so that 0.1 means one tenth.
-        self.first, self.last = Fraction(str(conf[first])), Fraction(str(conf[last]))
-        if self.last < self.first and last.name in conf:
-            raise InvalidConfig(f"{first.name} must not be above {last.name}.")
-        self.last = max(self.first, self.last)
+        self.first = Fraction(str(conf[first]))
+        self.last = max(self.first, Fraction(str(conf[last])))
 
     def share_due(self, done: Fraction) -> Fraction:
         if done >= self.last:

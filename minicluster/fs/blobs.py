@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 
@@ -33,10 +34,14 @@ class Packer:
     def __init__(self, room_bytes: int, stage: Callable[[bytes], str]) -> None:
         self._room_bytes = room_bytes
         self._stage = stage
+        # A large DAG repeats the same few plugins thousands of times.
+        self._stage_small = functools.lru_cache(stage)
 
     def pack(self, data: bytes) -> Blob:
-        if len(data) > max(_ALWAYS_INLINE_BYTES, min(INLINE_LIMIT_BYTES, self._room_bytes)):
+        if len(data) > INLINE_LIMIT_BYTES:
             return Blob(path=self._stage(data))
+        if len(data) > max(_ALWAYS_INLINE_BYTES, self._room_bytes):
+            return Blob(path=self._stage_small(data))
         self._room_bytes -= len(data)
         return Blob(inline=data)
 

@@ -104,6 +104,13 @@ def test_idle_containers_go_between_the_two_timeouts():
     assert held(simulation) == 0
 
 
+def test_the_longest_idle_time_holds_when_it_is_given_alone():
+    simulation = Simulation(conf={"tez.am.container.idle.release-timeout-max.millis": 100})
+    simulation.run(dag_of({"tasks": 3}))
+    simulation.run_for(0.2)
+    assert held(simulation) == 0
+
+
 @pytest.mark.parametrize(
     ("second", "reused"),
     [

@@ -102,14 +102,16 @@ def test_the_fair_manager_keeps_the_same_times(case):
     play(sources, tasks, shuffle_conf(*numbers), script, manager=mc.FairShuffleVertexManager())
 
 
-@pytest.mark.parametrize(("low", "high"), [(-0.1, 0), (0, 95)])
-def test_s6_a_fraction_out_of_range_is_refused(low, high):
+@pytest.mark.parametrize(("low", "high"), [(-0.1, 0), (0, 95), (0.5, 0.3)])
+def test_s6_fractions_out_of_range_or_order_are_refused(low, high):
     with pytest.raises(mc.InvalidConfig, match="src-fraction"):
         into_x(3, abk(2, 2), shuffle_conf(low, high))
 
 
-def test_s6_fractions_in_the_wrong_order_fail_the_vertex():
-    assert "must not be above" in Driven(into_x(3, abk(2, 2), shuffle_conf(0.5, 0.3))).failure
+def test_fractions_of_a_dag_and_its_vertex_in_the_wrong_order_fail_the_vertex():
+    dag = into_x(3, abk(2, 2), {f"{KEY}min-src-fraction": 0.5})
+    dag.vertices["X"].conf = mc.Config.check({f"{KEY}max-src-fraction": 0.3})
+    assert "must not be above" in Driven(dag).failure
 
 
 def test_the_upper_fraction_follows_the_lower_unless_it_is_set():

@@ -59,6 +59,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, data, words):
         read_faults(tmp_path / "faults")
 
 
+def test_a_missing_file_is_said_to_be_missing(tmp_path):
+    with pytest.raises(InvalidFault, match=r"faults: No such file or directory\.$"):
+        read_faults(tmp_path / "faults")
+
+
 def test_a_vertex_stands_for_its_name():
     vertex = mc.DAG("job").vertex("map", print, 2)
     assert KillNode((vertex, 0), after=(vertex, 1)) == KillNode(("map", 0), ("map", 1))

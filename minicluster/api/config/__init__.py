@@ -57,7 +57,17 @@ class Config(Mapping[str, Any]):
             raise InvalidConfig(
                 f'conf is a dict such as {{"key": value}}, not a {type(given).__name__}.'
             )
-        return cls({name: _check(name, value) for name, value in (given or {}).items()})
+        conf = cls({name: _check(name, value) for name, value in (given or {}).items()})
+        for first in conf:
+            last = first.removesuffix(".min-src-fraction") + ".max-src-fraction"
+            if first in DEFINED and last in DEFINED:
+                conf.check_order(DEFINED[first], DEFINED[last])
+        return conf
+
+    def check_order(self, first: Key[float], last: Key[float]) -> None:
+        """For the two ends of a slow start. An end that was not given follows the beginning."""
+        if last.name in self and self[last] < self[first]:
+            raise InvalidConfig(f"{first.name} must not be above {last.name}.")
 
     @classmethod
     def from_json(cls, text: str) -> Config:

@@ -7,6 +7,7 @@ import pytest
 from support.simulation import NOTHING, Simulation, listing_sink
 
 import minicluster as mc
+from minicluster.fs.blobs import Packer
 
 CONTROLLED = {"tez.am.dag.scheduler.class": "DAGSchedulerNaturalOrderControlled"}
 KINDS = mc.ScatterGather(), mc.Broadcast(), mc.OneToOne()
@@ -78,3 +79,10 @@ def test_a_producer_far_back_in_the_queue_still_takes_its_consumers_slot():
     history = Simulation(1, vcores=3).run(dag)
     assert history.state == "SUCCEEDED"
     assert "INTERNAL_PREEMPTION" in {a.cause for a in history.vertices["consumer"].attempts}
+
+
+def test_a_plugin_that_many_edges_share_is_staged_once():
+    staged = []
+    packer = Packer(0, lambda data: staged.append(data) or f"file-{len(staged)}")
+    paths = [packer.pack(letter * 200).path for letter in (b"a", b"b", b"a")]
+    assert paths == ["file-1", "file-2", "file-1"]
