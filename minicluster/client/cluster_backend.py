@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 MASTER_ENTRY = "am.main:main"
 # A master whose link has ended is killed, unless the resource manager hears of its end by then.
 _ORPHAN_TIMEOUT_S = 30
+_LAST_REPORT_TIMEOUT_S = 1
 _LIVE = (ApplicationReport.ACCEPTED, ApplicationReport.RUNNING)
 
 
@@ -188,6 +189,8 @@ class ClusterApplication:
 
     def forget(self) -> None:
         self._fail(ClusterUnreachable(f"The client no longer follows {self.id}."))
+        if self._report.state not in _LIVE:
+            self._watcher.join(_LAST_REPORT_TIMEOUT_S)  # gRPC frees only a call read to its end.
         self._watch.cancel()
         self._watcher.join()
 

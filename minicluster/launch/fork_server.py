@@ -24,6 +24,9 @@ from minicluster.launch.layout import tree_bytes
 
 HEADER = struct.Struct("!Q")
 _MAX_ORDER_BYTES = 2**17
+# A little work may not show in a process's pulse, so one check in this many measures it anyway.
+_MOST_RESTS = 8
+_IDLE_SLOWING = 4
 
 
 class Kill(NamedTuple):
@@ -75,9 +78,14 @@ class _Container:
     limit_bytes: int
     silence_limit_s: float
     log_dir: Path
+    is_master: bool
     silent_s: float = 0
     excess_use_bytes: int = 0
     exceeded_log_bytes: int = 0
+    activity: object = None
+    has_children: bool = False
+    is_resting: bool = False
+    checks: int = 0
 
     @property
     def is_silent(self) -> bool:
@@ -107,17 +115,21 @@ class ForkServer:
         selector = selectors.DefaultSelector()
         selector.register(self._link, selectors.EVENT_READ, self._obey)
         selector.register(self._children, selectors.EVENT_READ, self._reap)
-        next_check = time.monotonic() + self._check_interval_s
+        last_check = time.monotonic()
         while not self._children.asked_to_end:
-            checking = bool(self._containers)
-            for key, _ in selector.select(next_check - time.monotonic() if checking else None):
+            next_check = last_check + self._pause_s() if self._containers else None
+            for key, _ in selector.select(next_check and next_check - time.monotonic()):
                 key.data()
-            if time.monotonic() >= next_check:
-                self._check_silence()
-                self._check_logs()
-                if checking and self._checks_memory:
-                    self._check_memory()
-                next_check = time.monotonic() + self._check_interval_s
+            if next_check is None:
+                last_check = time.monotonic()
+            elif time.monotonic() >= next_check:
+                self._check()
+                last_check = time.monotonic()
+
+    def _pause_s(self) -> float:
+        """An idle session's master may stay for hours."""
+        idle = all(c.is_master and c.is_resting for c in self._containers.values())
+        return self._check_interval_s * (_IDLE_SLOWING if idle else 1)
 
     def _receive(self, size: int) -> bytes:
         received = bytearray()
@@ -148,6 +160,7 @@ class ForkServer:
             context.memory_mb * 2**20,
             launch.silence_limit_ms / 1000,
             Path(context.log_dir),
+            is_master=not context.vcores,
         )
         return Started(context.id, pid)
 
@@ -164,36 +177,35 @@ class ForkServer:
             self._children.kill_all(spare=self._containers)
             self._link.sendall(b"".join(map(frame, exits)))
 
-    def _check_silence(self) -> None:
+    def _check(self) -> None:
         """Ask the kernel: a task that holds the GIL could send no heartbeat, and yet is alive.
 
         Checks are counted, so that time in which the whole node was stopped is not.
         """
         for pid, running in self._containers.items():
-            stopped = system.is_stopped(pid)
+            stopped, activity = system.pulse(pid)
             running.silent_s = running.silent_s + self._check_interval_s if stopped else 0
-            if running.is_silent:
+            running.is_resting = activity == running.activity and not stopped
+            running.activity, running.checks = activity, running.checks + 1
+            # Measuring containers that do nothing is most of what an idle node would do.
+            if not running.is_resting or running.has_children or not running.checks % _MOST_RESTS:
+                self._measure(pid, running)
+            if running.is_silent or running.exceeded_log_bytes or running.excess_use_bytes:
                 os.kill(pid, signal.SIGKILL)
 
-    def _check_logs(self) -> None:
-        for pid, running in self._containers.items():
-            if 0 < self._log_limit_bytes < tree_bytes(running.log_dir):
-                running.exceeded_log_bytes = self._log_limit_bytes
-                os.kill(pid, signal.SIGKILL)
-
-    def _check_memory(self) -> None:
-        # Listing all processes is most of what an idle node would spend its time on.
+    def _measure(self, pid: int, running: _Container) -> None:
         newest_pid = system.newest_pid()
         if newest_pid is None or newest_pid != self._families_as_of:
             self._families, self._families_as_of = self._children.descendants.by_child(), newest_pid
-        for pid, running in self._containers.items():
-            family, limit_bytes = self._families.get(pid, ()), running.limit_bytes
-            if system.resident_bytes(family) <= limit_bytes:
-                continue
-            if system.private_bytes(family) <= limit_bytes:
-                continue
-            # Once more, since a child that came or went during a reading is counted twice.
-            used_bytes = system.private_bytes(self._children.descendants.by_child().get(pid, ()))
-            if used_bytes > limit_bytes:
-                running.excess_use_bytes = used_bytes
-                os.kill(pid, signal.SIGKILL)
+        family, limit_bytes = self._families.get(pid, ()), running.limit_bytes
+        running.has_children = len(family) > 1
+        if 0 < self._log_limit_bytes < tree_bytes(running.log_dir):
+            running.exceeded_log_bytes = self._log_limit_bytes
+        if not self._checks_memory or system.resident_bytes(family) <= limit_bytes:
+            return
+        if system.private_bytes(family) <= limit_bytes:
+            return
+        # Once more, since a child that came or went during a reading is counted twice.
+        used_bytes = system.private_bytes(self._children.descendants.by_child().get(pid, ()))
+        if used_bytes > limit_bytes:
+            running.excess_use_bytes = used_bytes

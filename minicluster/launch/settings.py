@@ -11,7 +11,8 @@ from minicluster.api.config import Config, cluster
 from minicluster.api.errors import InvalidConfig
 
 MAX_NODES = 256
-HEARTBEATS_PER_EXPIRY = 10
+HEARTBEATS_PER_EXPIRY = 4
+TICKS_PER_EXPIRY = 10  # Of those who watch for silence.
 # What every node manager hosts, and what nearly every container needs imported.
 AUXILIARY_SERVICES = {
     "shuffle": "shuffle_handler.service:serve",

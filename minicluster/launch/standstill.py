@@ -14,7 +14,7 @@ from collections.abc import Callable
 from minicluster.api.config import Config, cluster
 from minicluster.launch import system
 from minicluster.launch.nodes import Nodes
-from minicluster.launch.settings import HEARTBEATS_PER_EXPIRY
+from minicluster.launch.settings import TICKS_PER_EXPIRY
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Standstill:
         self._nodes = nodes
         self._rm_pid = rm_pid
         self._timers = timers
-        self._tick_s = conf[cluster.NODE_EXPIRY_MS] / 1000 / HEARTBEATS_PER_EXPIRY
+        self._tick_s = conf[cluster.NODE_EXPIRY_MS] / 1000 / TICKS_PER_EXPIRY
         self._ticks: dict[int, int] = {}
         self._is_watching = False
 
@@ -43,7 +43,7 @@ class Standstill:
         stopped = filter(system.is_stopped, [self._rm_pid(), *watched] if awake else ())
         self._ticks = {pid: self._ticks.get(pid, 0) + 1 for pid in stopped}
         for pid, ticks in self._ticks.items():
-            if ticks > HEARTBEATS_PER_EXPIRY:
+            if ticks > TICKS_PER_EXPIRY:
                 log.warning("%s (pid %d) stays stopped, so it is killed.", system.name_of(pid), pid)
                 os.kill(pid, signal.SIGKILL)
         self._is_watching = False

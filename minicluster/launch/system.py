@@ -40,11 +40,14 @@ def signal_when_orphaned(parent: int, number: signal.Signals) -> None:
         signal.raise_signal(number)
 
 
-def _read_proc(pid: int, name: str) -> bytes:
+def _read_proc(pid: int | str, name: str) -> bytes:
     """Empty if the process is gone."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.read(4096)
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 4096)
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
 
@@ -55,20 +58,24 @@ def name_of(pid: int) -> str:
 
 def newest_pid() -> int | None:
     """While it stays the same, no process has been started. None where that cannot be told."""
-    with contextlib.suppress(OSError), open("/proc/sys/kernel/ns_last_pid", "rb", 0) as file:
-        return int(file.read(32))
-    return None
+    return int(_read_proc("sys", "kernel/ns_last_pid") or 0) or None
 
 
-def is_stopped(pid: int) -> bool:
-    """By a signal, and not by a debugger."""
+def pulse(pid: int) -> tuple[bool, object]:
+    """Whether a signal (not a debugger) has stopped it, and something that changes as it works."""
     if _LINUX:
-        return _read_proc(pid, "stat").rpartition(b")")[2].startswith(b" T")
+        stat = _read_proc(pid, "stat")
+        return stat.rpartition(b")")[2].startswith(b" T"), stat
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
-    return False
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_STOPPED, process.cpu_times()
+    return False, None
+
+
+def is_stopped(pid: int) -> bool:
+    return pulse(pid)[0]
 
 
 def forbid_writing(pid: int, forbidden: bool) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from minicluster.api.config import Config, cluster
-from minicluster.launch.settings import HEARTBEATS_PER_EXPIRY
+from minicluster.launch.settings import TICKS_PER_EXPIRY
 from minicluster.rm.applications import Applications
 from minicluster.rpc import resource_manager_pb2 as pb
 
@@ -60,13 +60,13 @@ class NodeTracker:
             await asyncio.sleep(_ROLL_CALL_TICK_S)
         restore([link.first for link in self._links.values()])
         self.is_open.set()
-        tick_s = self._expiry_s / HEARTBEATS_PER_EXPIRY
+        tick_s = self._expiry_s / TICKS_PER_EXPIRY
         while True:
             await asyncio.sleep(tick_s)
             self._applications.time_passed(tick_s)
             for link in list(self._links.values()):
                 link.silent_ticks += 1
-                if link.silent_ticks > HEARTBEATS_PER_EXPIRY:
+                if link.silent_ticks > TICKS_PER_EXPIRY:
                     self.drop(link, f"sent no heartbeat for {self._expiry_s:g} s")
 
     async def admit(self, link: Link) -> bool:

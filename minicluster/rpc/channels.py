@@ -6,17 +6,21 @@ from collections.abc import Iterable
 from typing import Any
 
 import grpc
+import grpc._common
 
 from minicluster.rpc import tls
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
-_LIMITS = [
+_BOTH_ENDS = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # Sizing the window by measurement answers messages with pings, and wakes both ends for each.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 4 * 2**20),
 ]
 CHANNEL_OPTIONS = [
-    *_LIMITS,
+    *_BOTH_ENDS,
     # gRPC would send even loopback traffic to $http_proxy.
     ("grpc.enable_http_proxy", 0),
     # Otherwise a new channel inherits an old one's backoff, of up to seconds.
@@ -24,9 +28,11 @@ CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 200),
     ("grpc.enable_retries", 0),
+    # Whoever reads a stream of replies waits for them itself, with no thread in between.
+    ("SingleThreadedUnaryStream", 1),
 ]
 SERVER_OPTIONS = [
-    *_LIMITS,
+    *_BOTH_ENDS,
     # Otherwise two clusters can bind one port and get each other's calls.
     ("grpc.so_reuseport", 0),
 ]
@@ -40,6 +46,14 @@ def connect(address: str, identity: str = "", api: Any = grpc) -> grpc.Channel:
     credentials = grpc.ssl_channel_credentials(tls.certificate(identity).encode())
     name = ("grpc.ssl_target_name_override", tls.SERVER_NAME)
     return api.secure_channel(target, credentials, options=[*CHANNEL_OPTIONS, name])
+
+
+def poll_rarely() -> None:
+    """For processes of our own: each of gRPC's readers would wake ten times a second, for signals.
+
+    There is no public setting. If gRPC drops this one, nothing breaks.
+    """
+    grpc._common.MAXIMUM_WAIT_TIMEOUT = 5
 
 
 def listen(server: Any, address: str, identity: str) -> str:

@@ -35,7 +35,7 @@ LOG_LIMIT_BYTES = Key(
 NODE_EXPIRY_MS = Key(
     "yarn.nm.liveness-monitor.expiry-interval-ms",
     10_000,
-    "A node that sends no heartbeat for this long is lost. It sends ten in that time.",
+    "A node that sends no heartbeat for this long is lost. It sends four in that time.",
     minimum=100,
     maximum=2**31 - 1,
 )
