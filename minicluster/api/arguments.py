@@ -22,6 +22,11 @@ def path_text(path: PathArgument) -> str:
     return os.fspath(path)
 
 
+def is_text(string: str) -> bool:
+    """File names and arguments that are not UTF-8 bring surrogates, which no message can hold."""
+    return string.encode(errors="replace").decode() == string
+
+
 def arrow_schema(schema: SchemaArgument) -> pa.Schema | None:
     """Takes an Arrow schema, or names mapped to Arrow types, type names or Python types."""
     if schema is None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from minicluster.api.arguments import path_text
+from minicluster.api.arguments import is_text, path_text
 from minicluster.api.config import Config
 from minicluster.api.connectors import Sink, Source
 from minicluster.api.edges import EdgeKind, ScatterGather
@@ -227,17 +227,12 @@ def all_sinks(dag: DAG) -> Iterator[tuple[Vertex | VertexGroup, str, Sink]]:
 def _name(name: object, what: str) -> str:
     if not isinstance(name, str) or not name.strip():
         raise InvalidDAG(f"{what} needs a name that is text and not blank, not {name!r}.")
-    if len(name) > MAX_NAME_LENGTH or not _is_text(name):
+    if len(name) > MAX_NAME_LENGTH or not is_text(name):
         raise InvalidDAG(
             f"{what} needs a name of at most {MAX_NAME_LENGTH:,} characters, with no undecodable "
             f"bytes, not {name!r:.80}."
         )
     return name
-
-
-def _is_text(string: str) -> bool:
-    """File names and arguments that are not UTF-8 bring surrogates, which no message can hold."""
-    return string.encode(errors="replace").decode() == string
 
 
 def _count(given: Any, who: str, what: str, low: int, high: int) -> int | None:
@@ -304,7 +299,7 @@ def _environment(env: Mapping[str, object], who: str) -> dict[str, str]:
     for name, value in texts.items():
         if not isinstance(name, str) or not name or "=" in name or "\0" in name + value:
             raise InvalidDAG(f"{who} has env {name!r}: {value!r}, which no process can be given.")
-        if not _is_text(name + value):
+        if not is_text(name + value):
             raise InvalidDAG(f"{who} has env {name!r}: {value!r}, which holds undecodable bytes.")
     return texts
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -49,6 +50,9 @@ class FileSource(Source):
             raise
         except OSError as error:
             raise Refused(f"Cannot read the input {error.filename}: {error.strerror}.") from None
+        for file in filter(None, firsts):
+            if not filesystem(file.path).permits(file.path, os.R_OK):
+                raise Refused(f"Cannot read the input {file.path}: Permission denied.")
         resolved = copy.copy(self)
         resolved.paths = [path.path for path in paths]
         resolved.preload = (*self.preload, *{m for p in paths for m in filesystem(p.path).preload})

@@ -65,11 +65,11 @@ def history_command(
         if Path(path).name.startswith("application_") and not Path(path).suffix:
             raise click.UsageError(f"{path} is not a file to write. Give APP and then --html FILE.")
     application = open_application(app, name)
-    dags = list(application.history.dags.values()) if dag is None else [application.dag(dag)]
+    dags = application.dags(dag)
     if application.notice:
         say(f"Warning: {application.notice}")
     if html:
-        _write(html, report_of(application, dags))
+        _write(html, report_of(application, dag))
     if trace:
         _write(trace, json.dumps(trace_of(application.history, dags, application.now)))
     if as_json or not (html or trace):
@@ -79,8 +79,12 @@ def history_command(
 
 
 def _write(path: str, text: str) -> None:
-    with click.open_file(path, "wb") as file:
-        file.write(text.encode())
+    try:
+        with click.open_file(path, "wb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        error.filename = path
+        raise
     if path != "-":
         say(f"Wrote {path}.")
 

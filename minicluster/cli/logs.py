@@ -44,9 +44,7 @@ class _Filter:
             yield from (a for vertex in dag.by_index for a in vertex if self.admits(dag, a.key))
 
     def check(self, application: Application) -> None:
-        dags = list(application.history.dags.values())
-        if self.dag is not None:
-            dags = [application.dag(self.dag)]
+        dags = application.dags(self.dag)
         names = dict.fromkeys(name for dag in dags for name in dag.vertices)
         if self.vertex is not None and self.vertex not in names:
             raise Refused(f"There is no vertex {self.vertex!r}. The vertices are {list(names)}.")

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from minicluster.api.arguments import is_text
 from minicluster.api.errors import InvalidDAG
 from minicluster.dfs import paths
 from minicluster.fs import archives, filesystem, hdfs, is_url
@@ -117,6 +118,10 @@ class Bundles:
         with open(unfinished, "w+b") as output:
             with zipfile.ZipFile(output, "w") as archive:
                 for name, file in sorted({file.name: file for file in files}.items()):
+                    if not is_text(name):
+                        raise InvalidDAG(
+                            f"Cannot ship {file.path!r}: its name is not UTF-8. Rename it."
+                        )
                     if stat.S_ISDIR(file.mode):
                         archive.mkdir(name, 0o755)
                         continue

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Mapping
 
 from minicluster.api.config import master
 from minicluster.api.connectors import Sink, Source
 from minicluster.api.errors import InvalidDAG
-from minicluster.fs import as_prefix
+from minicluster.fs import as_prefix, filesystem
+from minicluster.fs.inputs import HIDDEN
 
 
 def check_paths(
@@ -26,6 +28,9 @@ def check_paths(
                 "one would replace the other. Give each its own folder, or share one sink "
                 "through dag.group(..., sinks=...)."
             )
+    for what, folder in folders.items():
+        if getattr(sinks[what], "overwrite", False):
+            _warn_if_read_again(what, folder, sources)
     # Updating a data set in place is safe if nothing is replaced until all has been read.
     if not commits_early:
         return
@@ -35,3 +40,17 @@ def check_paths(
                 f"The {sink} would replace {folder} while the {what} may still be reading it. "
                 f"Write to another folder, or leave {master.COMMIT_ON_DAG_SUCCESS.name} true."
             )
+
+
+def _warn_if_read_again(sink: str, folder: str, sources: Mapping[str, Source]) -> None:
+    """It may be meant, as when one partition of a data set is rewritten from the whole."""
+    for what, source in sources.items():
+        for top in map(as_prefix, getattr(source, "paths", ())):
+            is_inside = folder != top and folder.startswith(top)
+            is_skipped = any(name.startswith(HIDDEN) for name in folder[len(top) :].split("/"))
+            if is_inside and not is_skipped and filesystem(folder).stat(folder.rstrip("/")):
+                warnings.warn(
+                    f"The {what} reads all of {top}, and so also the old output in {folder}, "
+                    f"which the {sink} replaces. If that is not meant, write somewhere else.",
+                    stacklevel=1,
+                )

@@ -12,7 +12,7 @@ from minicluster.fs import Entry, filesystem
 from minicluster.fs.interface import WILDCARD
 from minicluster.fs.local import leads_back
 
-_HIDDEN = ("_", ".")
+HIDDEN = ("_", ".")
 
 
 class FileSplit(NamedTuple):
@@ -86,9 +86,9 @@ def _walk(entry: Entry) -> Iterator[Entry]:
         raise InvalidDAG(f"The link {entry.path} leads back to a folder that holds it. Remove it.")
     else:
         for child in filesystem(entry.path).list(entry.path):
-            if not child.name.startswith(_HIDDEN):
+            if not child.name.startswith(HIDDEN):
                 yield from _walk(child)
 
 
 def _count_hidden(path: str) -> int:
-    return sum(name.startswith(_HIDDEN) for name in os.path.normpath(path).split("/"))
+    return sum(name.startswith(HIDDEN) for name in os.path.normpath(path).split("/"))

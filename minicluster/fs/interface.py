@@ -94,6 +94,10 @@ class FileSystem(ABC):
         """Other nodes can read it on return."""
         raise NotImplementedError
 
+    def permits(self, path: str, mode: int) -> bool:
+        """`mode` is as for `os.access`. True if only trying would tell."""
+        return True
+
     def blocks(self, path: str) -> Sequence[Block]:
         """Empty if the file is equally near to every node."""
         return ()

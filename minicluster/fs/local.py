@@ -73,6 +73,9 @@ class LocalFileSystem(FileSystem):
         else:
             Path(path).unlink(missing_ok=True)
 
+    def permits(self, path: str, mode: int) -> bool:
+        return os.access(path, mode)
+
     def uncache(self, path: str, start: int) -> None:
         """Pages not yet on the disk are sent there, and are dropped by a later call."""
         if sys.platform == "linux":

@@ -57,6 +57,10 @@ class Destination(NamedTuple):
             parent = os.path.dirname(parent)
         if entry.kind != "folder":
             raise Refused(f"Cannot write {path}: {parent} is not a folder. Choose another path.")
+        if not files.permits(parent, os.W_OK | os.X_OK):
+            raise Refused(
+                f"Cannot write {path}: {parent} is read-only to you. Choose another path."
+            )
         return cls(path, overwrite, os.path.join(parent, f".minicluster-{os.urandom(8).hex()}"))
 
     @property

@@ -93,7 +93,11 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str]]:
         elif name.startswith("D"):
             yield "D", name[1:]
         else:
-            raise UsageError(f"Unrecognized option: {word}")
+            import difflib
+
+            near = difflib.get_close_matches(name, (*GENERIC, *_FLAGS, *_ONCE, *_REPEATED), n=1)
+            hint = f". Did you mean -{near[0]}?" if near else ""
+            raise UsageError(f"Unrecognized option: {word}{hint}")
 
 
 def _read_configuration(path: str) -> Iterator[tuple[str, str]]:

@@ -64,11 +64,13 @@ class Application:
             raise Refused(f"{self.record.id} has no DAG {number}. It has: {known}.")
         return self.history.dags[number]
 
+    def dags(self, only: int | None = None) -> list[DagHistory]:
+        return list(self.history.dags.values()) if only is None else [self.dag(only)]
+
     @property
     def progress(self) -> float:
         """Of the DAG that runs, or else the last, from 0 to 1."""
-        dags = list(self.history.dags.values())
-        if not dags:
+        if not (dags := self.dags()):
             return 0
         vertices = next((dag for dag in dags if dag.finished_at is None), dags[-1]).by_index
         shares = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from minicluster.journal import logs
 from minicluster.journal.history import Attempt, DagHistory
@@ -17,15 +17,10 @@ _OUTPUT_BUDGET_BYTES = 16 * 2**20
 _LEAST_OUTPUT_BYTES = 1024
 
 
-def html_report(history_dir: str) -> str:
-    application = Application(history_dir)
-    return report_of(application, list(application.history.dags.values()))
-
-
-def report_of(application: Application, dags: Sequence[DagHistory]) -> str:
+def report_of(application: Application, only_dag: int | None = None) -> str:
+    dags = application.dags(only_dag)
     whole = views.application_view(application)
-    numbers = {dag.number for dag in dags}
-    whole["dags"] = [outline for outline in whole["dags"] if outline["number"] in numbers]
+    whole["dags"] = [outline for outline in whole["dags"] if only_dag in (None, outline["number"])]
     root = f"apps/{whole['id']}"
     embedded = {root: whole}
     spans = attempts.spans_by_dag(application)

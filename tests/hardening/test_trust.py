@@ -12,7 +12,8 @@ from support.jobs import expected_sums, one_vertex, sums
 
 import minicluster as mc
 from minicluster.rpc import tokens
-from minicluster.web.report import html_report
+from minicluster.web.applications import Application
+from minicluster.web.report import report_of
 
 
 def fail_and_show_all(ctx):
@@ -122,5 +123,7 @@ def test_no_secret_reaches_arguments_environments_logs_history_or_reports(busy, 
         with contextlib.suppress(psutil.NoSuchProcess):
             places[process] = f"{process.cmdline()} {process.environ()}"
     places["reprs"] = f"{cluster!r} {cluster.address} {cluster.nodes} {client!r} {failed!r}"
-    places["report"] = html_report(failed.history_dir) + failed.diagnostics + cluster.web_url
+    places["report"] = (
+        report_of(Application(failed.history_dir)) + failed.diagnostics + cluster.web_url
+    )
     assert not [place for place, text in places.items() if any(s in text for s in secrets)]

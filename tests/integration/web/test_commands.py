@@ -8,7 +8,8 @@ import pytest
 from support.jobs import sums
 
 import minicluster as mc
-from minicluster.web.report import html_report
+from minicluster.web.applications import Application
+from minicluster.web.report import report_of
 
 
 def test_history_tells_of_the_retry_and_the_lost_node(site):
@@ -100,5 +101,5 @@ def test_logs_follows_until_the_application_ends(site, tmp_path):
 
 def test_local_mode_has_a_report_too():
     with mc.Client.local(network=False) as client:
-        report = html_report(client.run(sums()).history_dir)
+        report = report_of(Application(client.run(sums()).history_dir))
     assert '"name":"sums","state":"SUCCEEDED"' in report and '"notice":""' in report

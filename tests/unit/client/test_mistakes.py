@@ -1,5 +1,6 @@
 """Everyday mistakes in building a job are refused, or warned of, and never change its result."""
 
+import os
 import pickle
 import warnings
 from pathlib import Path
@@ -101,3 +102,37 @@ def test_a_failure_keeps_its_text_when_it_leaves_a_process_pool(local):
         local.run(one_vertex(lambda ctx: 1 / 0))
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (type(copy), str(copy)) == (mc.DAGFailed, str(raised.value))
+
+
+def copying(source, sink):
+    dag = mc.DAG("copy")
+    dag.vertex("v", print, 1, sources={"in": mc.TextSource(source)}, sinks={"out": sink})
+    return dag
+
+
+@pytest.mark.parametrize(
+    ("closed", "words"), [("in", "Cannot read the input"), ("", "is read-only to you")]
+)
+def test_a_lack_of_permission_is_refused_at_submit(local, tmp_path, monkeypatch, closed, words):
+    (tmp_path / "in").touch()
+    # Modes would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != tmp_path / closed)
+    with pytest.raises(mc.Refused, match=words):
+        local.submit(copying(tmp_path / "in", mc.TextSink(tmp_path / "new/out")))
+
+
+def test_an_old_output_that_would_be_read_as_input_warns(local, tmp_path):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        for name in "out", "_hidden", "_hidden":
+            local.run(copying(tmp_path, mc.TextSink(tmp_path / name, overwrite=True)))
+        local.run(copying(tmp_path / "out", mc.TextSink(tmp_path / "out", overwrite=True)))
+    with pytest.warns(UserWarning, match="also the old output"):
+        local.run(copying(tmp_path, mc.TextSink(tmp_path / "out", overwrite=True)))
+
+
+def test_a_shipped_name_that_is_not_text_is_refused(local, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9")).touch()
+    dag = one_vertex(print)
+    dag.ship(tmp_path)
+    with pytest.raises(mc.InvalidDAG, match="its name is not UTF-8"):
+        local.submit(dag)
