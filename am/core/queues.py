@@ -77,6 +77,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.queue_of: dict[Attempt, Queue] = {}
+        self.twinned = 0  # How many of those attempts have a one-to-one twin.
         self._queues: dict[int, list[Queue]] = {}  # By the vertex's bit, best first.
         self._waiting = 0  # The set of those vertices.
 
@@ -94,12 +95,14 @@ class Backlog:
             queue = Queue(vertex, priority, now)
             bisect.insort(queues, queue, key=lambda queue: queue.priority)
         self.queue_of[attempt] = queue
+        self.twinned += bool(attempt.twin_container)
         queue.add(attempt)
 
     def remove(self, attempt: Attempt) -> Queue | None:
         """The queue that it was in, if any."""
         if queue := self.queue_of.pop(attempt, None):
             queue.remove(attempt)
+            self.twinned -= bool(attempt.twin_container)
             if not queue.attempts:
                 bit = queue.vertex.bit
                 self._queues[bit].remove(queue)

@@ -142,7 +142,7 @@ class Scheduler:
             self._start(attempt, container)
 
     def schedule(self) -> None:
-        for container in list(self.pool.idle) if self._backlog else ():
+        for container in list(self.pool.idle) if self._backlog.twinned else ():
             self._offer_to_twins(container)
         for container in list(self.pool.idle) if self._backlog or self.contended else ():
             self._offer(container)
@@ -150,7 +150,8 @@ class Scheduler:
         # As in Tez, the idle time counts only while no attempt could use the container.
         if self.pool.expired and not wanted:
             self.pool.release_expired()
-        self.asks.keep(wanted)
+        if wanted or self.asks:
+            self.asks.keep(wanted)
         if wanted and self.blocked and not self.pool.stopping:
             assert self.run
             preemption.make_room(self.run, self._backlog)
