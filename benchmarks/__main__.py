@@ -6,6 +6,7 @@ import importlib
 import json
 import pkgutil
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from benchmarks.model import Benchmark, BenchmarkFailed, Figures
 
 _PEERS = ("spark", "dask", "ray")
 _TABLE_WIDTH = 120
+_SLOW_RUN_SECONDS = 10
 
 
 def _select(only: Sequence[str]) -> list[tuple[str, Benchmark]]:
@@ -30,21 +32,31 @@ def _select(only: Sequence[str]) -> list[tuple[str, Benchmark]]:
     names = [{group.rpartition(".")[2], benchmark.name} for group, benchmark in found]
     wanted = {name.strip() for given in only for name in given.split(",")}
     known = set().union(*names)
-    if unknown := wanted - known:
+    if unknown := wanted - known - {"all"}:
         choices = ", ".join(sorted(known))
         raise click.UsageError(f"There is no benchmark {min(unknown)!r}. Choose from {choices}.")
-    return [entry for entry, own in zip(found, names, strict=True) if not only or own & wanted]
+    return [
+        (group, benchmark)
+        for (group, benchmark), own in zip(found, names, strict=True)
+        if own & wanted or "all" in wanted or (not wanted and benchmark.has_peers)
+    ]
 
 
 def _measure(
     group: str, benchmark: Benchmark, setting: Alone | Peers, peers: Sequence[str], pairs: int
 ) -> tuple[list[report.Row], list[str]]:
-    """The rows of one benchmark, and its failures. An engine that fails is not run again."""
+    """The rows of one benchmark, and its failures.
+
+    An engine that fails is not run again, nor is a slow peer that another has left far behind.
+    """
     figures: dict[str, list[Figures]] = {engine: [] for engine in (OURS, *peers)}
     failures = []
+    slow: set[str] = set()
     for turn in range(pairs):
+        spared = slow - report.contenders(benchmark, figures)
         # Whoever runs after another inherits its warm or dirty caches, so the order alternates.
-        for engine in list(figures)[:: -1 if turn % 2 else 1]:
+        for engine in [e for e in figures if e not in spared][:: -1 if turn % 2 else 1]:
+            began = time.monotonic()
             try:
                 if engine != OURS and isinstance(setting, Peers):
                     run = setting.run(engine, benchmark)
@@ -55,13 +67,20 @@ def _measure(
                 del figures[engine]
             else:
                 figures[engine].append(run)
+                if time.monotonic() - began > _SLOW_RUN_SECONDS:
+                    slow.add(engine)
                 shown = ", ".join(f"{name} {value:.4g}" for name, value in run.items())
                 click.echo(f"{benchmark.name} on {engine}: {shown}", err=True)
     return report.summarize(benchmark, figures), failures
 
 
 @click.command()
-@click.option("--only", multiple=True, metavar="NAME,...", help="Benchmarks or groups to run.")
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="NAME,...",
+    help="Benchmarks or groups to run, or all.  [default: those that the peers have too]",
+)
 @click.option(
     "--peers",
     "peers_home",

@@ -12,6 +12,8 @@ from rich.table import Table
 from benchmarks.engines import OURS
 from benchmarks.model import Benchmark, Figures
 
+_NEAR = 1.5  # Runs differ by about 30%.
+
 
 class Row(NamedTuple):
     benchmark: str
@@ -36,6 +38,15 @@ def summarize(benchmark: Benchmark, figures: Mapping[str, Sequence[Figures]]) ->
             ratio = medians[above] / medians[below] if medians[below] else None
         rows.append(Row(benchmark.name, name, runs, medians, best, ratio))
     return rows
+
+
+def contenders(benchmark: Benchmark, figures: Mapping[str, Sequence[Figures]]) -> set[str]:
+    """Us, and the peers that are near the best peer in some figure."""
+    kept = {OURS}
+    for row in summarize(benchmark, figures):
+        best = row.medians.get(row.best_peer or OURS, 0)
+        kept.update(e for e, own in row.medians.items() if max(own, best) <= _NEAR * min(own, best))
+    return kept
 
 
 def table(rows: Sequence[Row], peers: Sequence[str]) -> Table:

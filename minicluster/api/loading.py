@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import os
+import sys
 from typing import Any
 
 from minicluster.api.errors import Refused
@@ -16,6 +18,11 @@ _INSTALLED_IN = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 def check_not_hidden(package: str) -> None:
     """Raises Refused if importing this package of ours would give someone else's module."""
+    _check_not_hidden(package, sys.modules.get(package), *sys.path)
+
+
+@functools.lru_cache(maxsize=16)
+def _check_not_hidden(package: str, *circumstances: object) -> None:
     spec = importlib.util.find_spec(package)
     ours = os.path.join(_INSTALLED_IN, package, "__init__.py")
     found = spec.origin if spec else None

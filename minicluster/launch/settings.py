@@ -25,6 +25,8 @@ COMMON_MODULES = (
     "am.plugins.shuffle",
     "am.plugins.splits",
     "task_runtime.container",
+    "task_runtime.formats.collect_sink",
+    "task_runtime.formats.list_source",
     # gRPC and sockets import these on first use, which would be in every container.
     "encodings.idna",
     "grpc._channel",

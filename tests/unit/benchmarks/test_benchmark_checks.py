@@ -7,7 +7,7 @@ import pytest
 from benchmarks import datasets
 from benchmarks.engines import OURS
 from benchmarks.model import Benchmark, BenchmarkFailed, Metric
-from benchmarks.report import summarize
+from benchmarks.report import contenders, summarize
 
 
 def counted(data):
@@ -55,3 +55,10 @@ def test_a_ratio_is_to_the_best_peers_median_and_above_one_when_ahead():
     assert [(row.best_peer, row.ratio) for row in summarize(benchmark, figures)] == [
         ("fast", 2)
     ] * 2
+
+
+def test_a_peer_contends_while_it_is_near_the_best_in_any_figure():
+    benchmark = Benchmark("b", dict, [Metric("first"), Metric("warm")])
+    seconds = {OURS: (1, 1), "best": (4, 4), "warm": (20, 5), "behind": (7, 7)}
+    figures = {engine: [{"first": a, "warm": b}] for engine, (a, b) in seconds.items()}
+    assert contenders(benchmark, figures) == {OURS, "best", "warm"}
