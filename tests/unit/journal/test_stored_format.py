@@ -51,7 +51,7 @@ def test_cut_anywhere_it_opens_and_says_so(folder):
         assert "truncated" in application.notice, length
         dags = list(application.history.dags.values())
         assert {dag.state for dag in dags} <= {"UNKNOWN", "SUCCEEDED"}
-        assert "journal is truncated" in report_of(application, dags)
+        assert "journal is truncated" in report_of(application)
         trace_of(application.history, dags, application.now)
 
 
