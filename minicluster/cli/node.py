@@ -9,7 +9,7 @@ import click
 from minicluster.cli.options import name_option
 from minicluster.cli.output import show
 from minicluster.launch.control import command
-from minicluster.launch.node import Node, heal
+from minicluster.launch.node import Node, heal, manager_of
 from minicluster.launch.state import find_cluster
 
 
@@ -47,5 +47,6 @@ def _add(name: str) -> None:
 @name_option
 def _heal(name: str) -> None:
     """Undo every fault on every node."""
-    heal(find_cluster(name))
+    with manager_of(find_cluster(name)) as manager:
+        heal(manager)
     show("Every node is running.")

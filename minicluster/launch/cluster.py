@@ -6,12 +6,13 @@ import contextlib
 import importlib
 import weakref
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import ClusterUnreachable
 from minicluster.fs import hdfs
 from minicluster.launch.control import command
-from minicluster.launch.node import Node, heal
+from minicluster.launch.node import Node, heal, manager_of
 from minicluster.launch.settings import Settings
 from minicluster.launch.starter import StartedCluster
 from minicluster.launch.state import ClusterAddress
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from minicluster.client.client import Client
+    from minicluster.client.resource_manager import ResourceManagerClient
     from minicluster.dfs.client import Dfs
 
 
@@ -56,6 +58,8 @@ class MiniCluster:
             with contextlib.ExitStack() as stack:
                 if self._started:
                     stack.callback(self._started.stop)
+                if manager := vars(self).pop("_manager", None):
+                    stack.callback(manager.close)
                 while self._clients:
                     stack.callback(self._clients.pop().close)
         finally:
@@ -117,8 +121,12 @@ class MiniCluster:
 
     def heal(self) -> None:
         """Undo every fault: resume and restart nodes, mend links and empty disks."""
-        for facts in heal(self.address):
+        for facts in heal(self._manager):
             self._node(facts)
+
+    @cached_property
+    def _manager(self) -> ResourceManagerClient:
+        return manager_of(self.address)
 
     def _node(self, facts: Mapping[str, Any]) -> Node:
         node = self._nodes.setdefault(facts["id"], Node(self.address, facts["id"]))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from minicluster.launch.control import command
 from minicluster.launch.state import ClusterAddress
+
+if TYPE_CHECKING:
+    from minicluster.client.resource_manager import ResourceManagerClient
 
 
 class Node:
@@ -30,10 +33,8 @@ class Node:
 
     def kill(self) -> None:
         """SIGKILL its node manager and containers. Its intermediate data is lost."""
-        from minicluster.client.resource_manager import ResourceManagerClient
-
         self._order("kill")
-        with ResourceManagerClient(self._cluster) as manager:
+        with manager_of(self._cluster) as manager:
             while any(n.pid == self.pid and n.state == n.RUNNING for n in manager.describe().nodes):
                 time.sleep(0.002)
 
@@ -44,7 +45,8 @@ class Node:
     def resume(self) -> None:
         """Undo `pause`. A node that was given up joins again, empty."""
         self._order("resume")
-        _wait_until_schedulable(self._cluster, [self.id])
+        with manager_of(self._cluster) as manager:
+            manager.describe(wait_for_nodes=[self.id])
 
     def restart(self) -> None:
         """Kill it if it lives, and start it afresh under the same id."""
@@ -57,17 +59,18 @@ class Node:
         self.learn(command(self._cluster, f"{action}_node", node=self.id))
 
 
-def heal(cluster: ClusterAddress) -> list[dict[str, Any]]:
+def heal(manager: ResourceManagerClient) -> list[dict[str, Any]]:
     """Returns what the supervisor knows of each node."""
+    cluster = manager.address
     for dead in command(cluster, "heal"):
         Node(cluster, dead).restart()
     nodes: list[dict[str, Any]] = command(cluster, "nodes")
-    _wait_until_schedulable(cluster, [node["id"] for node in nodes])
+    manager.describe(wait_for_nodes=[node["id"] for node in nodes])
     return nodes
 
 
-def _wait_until_schedulable(cluster: ClusterAddress, nodes: Collection[str]) -> None:
+def manager_of(cluster: ClusterAddress) -> ResourceManagerClient:
+    """gRPC is imported only now, so that it can overlap with the cluster's start."""
     from minicluster.client.resource_manager import ResourceManagerClient
 
-    with ResourceManagerClient(cluster) as manager:
-        manager.describe(wait_for_nodes=nodes)
+    return ResourceManagerClient(cluster)

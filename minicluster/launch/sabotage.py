@@ -85,17 +85,17 @@ class Saboteur:
 
     def _heal(self) -> list[str]:
         """Returns the nodes that are dead."""
+        self._resume(*self._nodes.all())
         for node in self._nodes.all():
-            self._resume(node)
             self._fill_disk(node, False)
         self._nodes.conditions.clear()
         for key in list(self._endings):
             self._cancel_ending(key)
         return [node.id for node in self._nodes.all() if not node.alive]
 
-    def _processes(self, node: Node) -> list[int]:
+    def _processes(self, *nodes: Node) -> list[int]:
         families = self._descendants.by_child()
-        return [pid for root in node.roots for pid in families.get(root, ())]
+        return [pid for node in nodes for root in node.roots for pid in families.get(root, ())]
 
     def _pause(self, node: Node, seconds: float) -> None:
         if not node.up.done():  # Or whoever started it would wait as long.
@@ -109,9 +109,10 @@ class Saboteur:
             stopped.update(running)
         self._end_after(seconds, node.manager, partial(self._resume, node))
 
-    def _resume(self, node: Node) -> None:
-        self._cancel_ending(node.manager)
-        for pid in reversed(self._processes(node)):
+    def _resume(self, *nodes: Node) -> None:
+        for node in nodes:
+            self._cancel_ending(node.manager)
+        for pid in reversed(self._processes(*nodes)):
             _signal(pid, signal.SIGCONT)
 
     def _cut(self, node: str, other: str, seconds: float) -> None:

@@ -15,6 +15,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 _BOTH_ENDS = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.enable_channelz", 0),
     # Sizing the window by measurement answers messages with pings, and wakes both ends for each.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 4 * 2**20),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from minicluster.api.errors import MiniClusterError
@@ -13,7 +12,6 @@ from minicluster.launch.cluster import MiniCluster
 from minicluster.launch.control import command
 
 if TYPE_CHECKING:
-    from minicluster.client.resource_manager import ResourceManagerClient
     from minicluster.rpc.resource_manager_pb2 import ApplicationReport
 
 
@@ -23,17 +21,6 @@ class _SharedCluster(MiniCluster):
         self.shape = repr((self._settings[:3], sorted(self._settings.conf.items())))
         self.leased = False
         self._earlier_applications: set[str] = set()
-
-    @cached_property
-    def _manager(self) -> ResourceManagerClient:
-        from minicluster.client.resource_manager import ResourceManagerClient
-
-        return ResourceManagerClient(self.address)
-
-    def stop(self) -> None:
-        if manager := vars(self).pop("_manager", None):
-            manager.close()
-        super().stop()
 
     def new_applications(self) -> list[ApplicationReport]:
         return [a for a in self._manager.applications() if a.id not in self._earlier_applications]
