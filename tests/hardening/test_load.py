@@ -113,13 +113,13 @@ def test_a_shuffle_between_many_nodes():
         ctx.output().write_all((key, sorted(nodes)) for key, nodes in ctx.input())
 
     nodes = [f"node-{n}" for n in range(NODES)]
-    dag = mc.DAG("all to all", conf={"tez.am.container.reuse.rack-fallback.enabled": False})
+    dag, own_nodes = mc.DAG("all to all"), {"tez.am.container.reuse.rack-fallback.enabled": False}
     dag.edge(
         dag.vertex("where", where, NODES, hints=nodes),
         dag.vertex("gather", gather, NODES, sinks={"out": mc.CollectSink()}),
     )
     with mc.MiniCluster(nodes=NODES, vcores=1) as cluster:
-        result = cluster.client().run(dag)
+        result = cluster.client(own_nodes).run(dag)
     assert dict(result.collected("out")) == {n: sorted(nodes) for n in range(100)}
 
 
