@@ -1,6 +1,7 @@
-"""What an attempt leaves for `verify`: its records in a comparable form, and the files it opened.
+"""What an attempt leaves for `verify`: its records in a comparable form, and notes on what it did.
 
-A recording is a run of pickles of `Written` and `Opened`. It holds none of the job's own classes.
+A recording is a run of pickles of `Written`. The file of notes beside it is a pickled list of
+`Opened` and `Placed`. Neither holds any of the job's own classes.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 PAIR = ("key", "value")
+NOTES = ".notes"
+Use = Literal["reads", "imports", "writes", "replaces", "appends to"]
 
 _PLAIN = frozenset({type(None), bool, int, str, bytes, dt.date, dt.timedelta})
 _BRACKETS = {"tuple": "()", "list": "[]", "set": "{}", "dict": "{}"}
@@ -29,9 +32,19 @@ class Opened(NamedTuple):
     """A file outside the container's folder."""
 
     path: str
-    use: Literal["reads", "writes", "appends to"]
+    use: Use
     code: str  # The file and line that opened it.
     line: int
+
+
+class Placed(NamedTuple):
+    """An answer of the job's partitioner."""
+
+    output: str
+    key: Any  # Frozen. For a BatchPartitioner, the whole row.
+    partitions: int
+    is_real_count: bool
+    partition: int
 
 
 class Frozen(NamedTuple):

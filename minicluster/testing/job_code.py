@@ -1,4 +1,4 @@
-"""Read a job's code for the lines that could explain a difference."""
+"""Find the functions and classes that are a job's own, and the variables that they reach."""
 
 from __future__ import annotations
 
@@ -8,35 +8,11 @@ import functools
 import linecache
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from minicluster.client.code import is_local
 from minicluster.client.pickling import with_nested
-
-_NAMES: dict[str, str] = {
-    "random": "random choice choices shuffle sample randint randrange uniform gauss getrandbits "
-    "Random default_rng uuid1 uuid4 urandom token_hex",
-    "clock": "time time_ns now utcnow today monotonic perf_counter",
-    "place": "getpid gethostname getcwd node work_dir id",
-    "hash": "hash __hash__",
-    "set": "set frozenset BUILD_SET",
-    "global": "STORE_GLOBAL",
-    "registry": "registry",
-    "attempt": "attempt",
-    "task": "task_index parallelism",
-    "order": "next list tuple join max min sorted enumerate zip islice deque dict "
-    "setdefault append UNPACK_EX",
-    "batches": "batches",
-    "environment": "environ getenv env",
-    "files": "open exists isfile is_file glob listdir read_text read_bytes",
-}
-_CHANGES = (
-    "STORE_SUBSCR STORE_ATTR DELETE_SUBSCR STORE_DEREF next "
-    "append appendleft extend insert add update setdefault pop popleft remove discard clear"
-)
 
 
 class Line(NamedTuple):
@@ -81,63 +57,34 @@ def definitions(*roots: object) -> list[type | FunctionType]:
     return list(found)
 
 
+def functions(*roots: object) -> list[FunctionType]:
+    return [each for each in definitions(*roots) if isinstance(each, FunctionType)]
+
+
 def _used_by(definition: type | FunctionType) -> list[Any]:
     if isinstance(definition, type):
         return [*vars(definition).values(), *definition.__bases__]
     names = [name for code in with_nested(definition.__code__) for name in code.co_names]
-    used = list(_outer_variables(definition).values())
+    used = list(outer_variables(definition).values())
     for module in [value for value in used if isinstance(value, ModuleType) and is_the_jobs(value)]:
         used += [vars(module)[name] for name in names if name in vars(module)]
     return used
 
 
-def _outer_variables(function: FunctionType) -> dict[str, Any]:
+def outer_variables(function: FunctionType) -> dict[str, Any]:
     """Globals, closed-over variables and defaults: all that outlives a call."""
     code, known = function.__code__, function.__globals__
-    outer = {n: known[n] for each in with_nested(code) for n in each.co_names if n in known}
+    outer = {name: known[name] for name in _global_names(code) if name in known}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable has no value yet.
             outer[name] = cell.cell_contents
     parameters = code.co_varnames[: code.co_argcount]
-    return outer | dict(zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    outer |= zip(parameters[::-1], (function.__defaults__ or ())[::-1], strict=False)
+    return outer | (function.__kwdefaults__ or {})
 
 
-def suspects(roots: Iterable[object], kind: str) -> list[Line]:
-    """The lines that do something of this kind, in the code that `roots` lead to."""
-    found = definitions(*roots)
-    shared = {name for cls in found if isinstance(cls, type) for name in _state(vars(cls))}
-    wanted = set(_NAMES[kind].split())
-    lines = []
-    for function in (each for each in found if isinstance(each, FunctionType)):
-        state = shared | _state(_outer_variables(function))
-        for line, words in _words_by_line(function.__code__):
-            changes_state = words & state and not words.isdisjoint(_CHANGES.split())
-            if words & wanted or (kind == "global" and changes_state):
-                lines.append(line)
-    return list(dict.fromkeys(lines))
-
-
-def first_line(code: object) -> list[Line]:
-    """Where a function or class of the job begins."""
-    functions = (each.__code__ for each in definitions(code) if isinstance(each, FunctionType))
-    return [Line(each.co_filename, each.co_firstlineno) for each in functions][:1]
-
-
-def _state(variables: Any) -> set[str]:
-    return {
-        name
-        for name, value in variables.items()
-        if not isinstance(value, FunctionType | str | bytes | tuple | frozenset | None)
-        and not (isinstance(value, ModuleType | type) and not is_the_jobs(value))
-    }
-
-
-def _words_by_line(function: CodeType) -> Iterator[tuple[Line, set[str]]]:
-    """The names that each line uses, and the names of its instructions."""
-    words: defaultdict[int, set[str]] = defaultdict(set)
-    for code in with_nested(function):
-        for step in dis.get_instructions(code):
-            if step.positions and step.positions.lineno and not step.opname.startswith("IMPORT"):
-                named = isinstance(step.argval, str) and step.opname != "LOAD_CONST"
-                words[step.positions.lineno] |= {step.opname, step.argval if named else ""}
-    return ((Line(function.co_filename, number), words[number]) for number in sorted(words))
+@functools.lru_cache(maxsize=1024)
+def _global_names(function: CodeType) -> list[str]:
+    """`co_names` has attributes too."""
+    steps = (step for code in with_nested(function) for step in dis.get_instructions(code))
+    return [step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))]

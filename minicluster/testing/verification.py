@@ -110,9 +110,14 @@ class Request:
                 f"0, not {runs!r}, {seed!r} and {tolerance!r}."
             )
         self._target, self._words, self._ship = target, words, ship
-        self._runs, self._seed, self._tolerance = runs, seed, tolerance
-        self._may_differ, self._skipped = may_differ, conditions.named(skip)
-        self._only = tuple(map(conditions.parse_step, only))
+        self._options = Options(
+            runs=runs,
+            seed=seed,
+            may_differ=may_differ,
+            skipped=conditions.named(skip),
+            only=tuple(map(conditions.parse_step, only)),
+            tolerance=tolerance,
+        )
         self._conf = Config.check(conf)
 
     def run(
@@ -127,25 +132,18 @@ class Request:
                 return job
             raise Refused(f"{self._target} returned {job!r}. It must return a DAG, or yield DAGs.")
 
-        options = Options(
-            self._runs,
-            self._seed,
-            self._may_differ,
-            self._skipped,
-            self._only,
-            self._tolerance,
-            arguments,
-            self._replay,
-            progress,
-        )
-        with Runner(checked, self._target, self._conf, self._ship, self._seed, dfs) as runner:
-            search = Search(runner, options)
+        seed = self._options.seed
+        with Runner(checked, self._target, self._conf, self._ship, seed, dfs) as runner:
+            search = Search(runner, self._options, arguments, self._replay, progress)
             return search.run(), search.report
 
     def _replay(self, trial: Trial) -> str:
-        lists = {"only": list(map(repr, trial.steps)), "may_differ": list(self._may_differ)}
+        options = self._options
+        lists = {"only": list(map(repr, trial.steps)), "may_differ": list(options.may_differ)}
+        # With no steps to name, all is tried again, and must not stop at something else.
+        lists |= {} if trial.steps else {"skip": sorted(options.skipped)}
         single: dict[str, Any] = {"seed": trial.seed}
-        single |= {"tolerance": self._tolerance} if self._tolerance != TOLERANCE else {}
+        single |= {"tolerance": options.tolerance} if options.tolerance != TOLERANCE else {}
         if self._words is None:
             given = single | lists | {"conf": dict(self._conf)}
             keywords = (

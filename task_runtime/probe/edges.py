@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from minicluster.api.config import Config, testing
+from minicluster.api.edges import Shuffle
 from minicluster.api.ports import EdgeOutputContext
+from minicluster.api.recording import Placed
 from task_runtime.edges.inputs import OrderedInput, UnorderedInput
 from task_runtime.edges.outputs import EdgeOutput
 from task_runtime.fetch import Fetcher
+from task_runtime.probe.partitioners import questioned
 from task_runtime.records.joining import join
 from task_runtime.records.layout import Records
 from task_runtime.sort.order import Order
@@ -22,18 +25,26 @@ from task_runtime.sort.order import Order
 
 def varied(port: Any, conf: Config, chance: random.Random) -> Any:
     if type(port) is EdgeOutput:
-        combiner = port._shuffle.combiner
-        if conf[testing.COMBINER] == "never":
-            combiner = None
-        elif conf[testing.COMBINER] == "many" and callable(combiner):
-            combiner = partial(_combine_in_steps, combiner, random.Random(chance.random()))
-        return _SpillingOutput(port._shuffle._replace(combiner=combiner))
+        return _VariedOutput(port._shuffle, conf, chance)
     if type(port) in (OrderedInput, UnorderedInput) and conf[testing.VALUE_ORDER] != "kept":
         port._records = partial(_reordered, port, port._records, chance.getrandbits(64))
     return port
 
 
-class _SpillingOutput(EdgeOutput):
+class _VariedOutput(EdgeOutput):
+    def __init__(self, shuffle: Shuffle, conf: Config, chance: random.Random) -> None:
+        combiner = shuffle.combiner
+        if conf[testing.COMBINER] == "never":
+            combiner = None
+        elif conf[testing.COMBINER] == "many" and callable(combiner):
+            combiner = partial(_combine_in_steps, combiner, random.Random(chance.random()))
+        way = conf[testing.PARTITIONER]
+        partitioner, self._questioned = questioned(shuffle.partitioner, way, chance)
+        super().__init__(shuffle._replace(combiner=combiner, partitioner=partitioner))
+
+    def placements(self) -> list[Placed]:
+        return list(self._questioned.placements(self._ctx.name)) if self._questioned else []
+
     def open(self, ctx: EdgeOutputContext) -> None:
         memory = min(ctx.task.conf[testing.BUFFER_BYTES] or ctx.memory_bytes, ctx.memory_bytes)
         super().open(dataclasses.replace(ctx, memory_bytes=memory))

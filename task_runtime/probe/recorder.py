@@ -1,4 +1,4 @@
-"""Record what a processor writes, and which files outside its container it opens."""
+"""Record what a processor writes."""
 
 from __future__ import annotations
 
@@ -6,45 +6,28 @@ import contextlib
 import functools
 import os
 import pickle
-import sys
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from minicluster.api.config import testing
-from minicluster.api.ports import Input, Output
-from minicluster.api.recording import PAIR, Opened, Written, freeze, recording_path
+from minicluster.api.ports import Output
+from minicluster.api.recording import PAIR, Written, freeze
 from task_runtime.context import TaskContext
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROWS_AT_ONCE = 4096
-_MOST_FILES = 1000
-_FILE_EVENTS = frozenset({"open", "os.mkdir", "os.remove", "os.rename", "sqlite3.connect"})
-_LIBRARIES = (sys.prefix + os.sep + "lib", os.path.dirname(os.__file__), "<frozen")
-_NOT_THE_JOB = ("task_runtime.", "importlib.", "linecache", "coverage.")
-
-_opened: set[Opened] = set()
 
 
 @contextlib.contextmanager
-def recording(ctx: TaskContext) -> Iterator[None]:
-    place = ctx.vertex_index, ctx.task_index, ctx.attempt, ctx.container.id
-    path = recording_path(ctx.conf[testing.RECORDING], *place)
-    # An audit hook stays for good, so local mode leaves none in the client.
-    if ctx.container.resource_manager:
-        _watch_files(ctx.work_dir)
+def recording(ctx: TaskContext, path: str) -> Iterator[None]:
     with open(f"{path}.part", "wb") as file:
         save = functools.partial(pickle.dump, file=file)
         outputs = {name: _RecordedOutput(name, port, save) for name, port in ctx.outputs.items()}
         ctx.outputs = dict(outputs)
-        _opened.clear()
         yield
         for output in outputs.values():
             output._save_rows()
-        for opened in list(_opened):
-            save(opened)
     os.rename(f"{path}.part", path)
 
 
@@ -105,40 +88,6 @@ class _RecordedOutput(Output):
         if self._rows:
             self._save(Written(self._name, self._columns, self._rows))
             self._rows = []
-
-
-@functools.cache
-def _watch_files(work_dir: str) -> None:
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _FILE_EVENTS or isinstance(arguments[0], int):
-            return
-        path = os.fsdecode(arguments[0])
-        if os.path.isabs(path) and not path.startswith(work_dir) and len(_opened) < _MOST_FILES:
-            flags = arguments[2] if event == "open" else os.O_RDWR
-            if caller := _line_of_the_job():
-                _opened.add(Opened(path, _use(flags), *caller))
-
-    sys.addaudithook(audit)
-
-
-def _use(flags: int) -> Literal["reads", "writes", "appends to"]:
-    if flags & os.O_APPEND:
-        return "appends to"
-    return "writes" if flags & (os.O_WRONLY | os.O_RDWR) else "reads"
-
-
-def _line_of_the_job() -> tuple[str, int] | None:
-    """None if the file is opened by the runtime, by an import, or as a source's data."""
-    found = None
-    for frame, line in traceback.walk_stack(sys._getframe(2)):
-        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
-        if isinstance(frame.f_locals.get("self"), Input):
-            return None
-        if not found and module.startswith((*_NOT_THE_JOB, "minicluster.", "shuffle_handler.")):
-            return None
-        if not found and not file.startswith(_LIBRARIES):
-            found = file, line
-    return found
 
 
 class DiscardingOutput(Output):

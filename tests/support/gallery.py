@@ -1,9 +1,17 @@
 """Jobs with one planted bug each. All give the expected answer in a plain local run."""
 
+import importlib
+import itertools
 import os
 import random
+import socket
+import sys
 import time
+from datetime import date
 from pathlib import Path
+
+import numpy as np
+import pyarrow.csv
 
 import minicluster as mc
 
@@ -19,6 +27,13 @@ def two_steps(name, items, first, second, tasks=2, **edge):
     read = dag.vertex("read", first, tasks, sources={"in": source})
     fold = dag.vertex("fold", second, 2, sinks={"out": mc.CollectSink()})
     dag.edge(read, fold, mc.ScatterGather(**edge))
+    return dag
+
+
+def one_step(name, items, processor, tasks=1):
+    dag = mc.DAG(name)
+    source = mc.TextSource(items) if items is TEXT else mc.ListSource(items)
+    dag.vertex("read", processor, tasks, sources={"in": source}, sinks={"out": mc.CollectSink()})
     return dag
 
 
@@ -60,6 +75,30 @@ def class_attribute():
     return two_steps("class-attribute", SALES, copy, Numbering)
 
 
+def global_in_a_single_task():
+    return one_step("single-task", SALES, totals_so_far)
+
+
+TOTALS = {}
+
+
+def totals_so_far(ctx):
+    for shop, amount in ctx.input():
+        TOTALS[shop] = TOTALS.get(shop, 0) + amount
+    ctx.output().write_all(TOTALS)
+
+
+def class_list_of_an_instance():
+    class Buffering(mc.Processor):  # It travels by value.
+        held = []  # noqa: RUF012
+
+        def run(self, ctx):
+            self.held.extend(ctx.input())
+            ctx.output().write_all(self.held)
+
+    return one_step("class-list", SALES, Buffering())
+
+
 def registry_as_a_channel():
     def running_total(ctx):
         totals = ctx.registry.get_or_create("totals", list)
@@ -75,6 +114,27 @@ def hash_partitioner():
         return hash(word) % n
 
     return two_steps("hash-partitioner", TEXT, tokenize, add, tasks=None, partitioner=by_hash)
+
+
+def round_robin():
+    turns = itertools.count()
+
+    def in_turn(word, n):
+        return next(turns) % n
+
+    return two_steps("round-robin", LINES, tokenize, add, 1, combiner="sum", partitioner=in_turn)
+
+
+def batches_dealt_out():
+    deal = mc.BatchPartitioner(lambda batch, n: np.arange(batch.num_rows) % n)
+    return two_steps("dealt", LINES, tokenize, add, 1, combiner="sum", partitioner=deal)
+
+
+def address_partitioner():
+    def by_address(word, n):
+        return id(word) % n
+
+    return two_steps("address", LINES, tokenize, add, partitioner=by_address)
 
 
 def order_of_a_set():
@@ -122,6 +182,18 @@ def first_value():
     return two_steps("first-value", SALES, copy, opening_sale)
 
 
+def floats_that_cancel():
+    return two_steps("cancel", [("a", x) for x in (1e16, -1e16, 1.0, 1.0, 1.0)], copy, plus, 1)
+
+
+def plus(ctx):
+    for key, values in ctx.input():
+        total = 0
+        for value in values:
+            total += value
+        ctx.output().write(key, total)
+
+
 def unseeded_sample():
     def sample(ctx):
         ctx.output().write_all(sale for sale in ctx.input() if random.random() < 0.5)
@@ -134,6 +206,20 @@ def timestamps():
         ctx.output().write_all((shop, time.time()) for shop, _ in ctx.input())
 
     return two_steps("timestamps", SALES, copy, stamp)
+
+
+def todays_date():
+    def stamp(ctx):
+        ctx.output().write_all((shop, date.today().year) for shop, _ in ctx.input())
+
+    return one_step("today", SALES, stamp)
+
+
+def host_name():
+    def tag(ctx):
+        ctx.output().write_all((shop, socket.gethostname()) for shop, _ in ctx.input())
+
+    return one_step("host", SALES, tag)
 
 
 def unshipped_file():
@@ -154,6 +240,69 @@ def file_beside_the_code():
         ctx.output().write_all((line, line in known) for line in ctx.input())
 
     return two_steps("beside-the-code", LINES, known_words, add)
+
+
+def file_read_by_arrow():
+    path = Path(__file__).with_name("jobs.py")
+    by_lines = pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False)
+
+    def look_up(ctx):
+        ctx.output().write(len(pyarrow.csv.read_csv(path, parse_options=by_lines)))
+
+    return one_step("arrow", SALES, look_up)
+
+
+def module_found_by_its_path(name="jobs"):
+    folder = os.path.dirname(__file__)
+
+    def plug_in(ctx):
+        sys.path.append(folder)
+        ctx.output().write(importlib.import_module(name).__name__)
+
+    return one_step("sys-path", SALES, plug_in)
+
+
+def one_scratch_file():
+    path = Path("scratch.txt").absolute()
+
+    def through_a_file(ctx):
+        path.write_text(" ".join(ctx.input()))
+        ctx.output().write_all((word, 1) for word in path.read_text().split())
+
+    return two_steps("scratch", LINES, through_a_file, add)
+
+
+def total_handed_over_in_a_file():
+    path = Path("total.txt").absolute()
+
+    def note_total(ctx):
+        sales = list(ctx.input())
+        path.write_text(str(sum(amount for _, amount in sales)))
+        ctx.output().write_all(sales)
+
+    def shares(ctx):
+        for shop, amounts in ctx.input():
+            ctx.output().write(shop, sum(amounts) / int(path.read_text()))
+
+    return two_steps("hand-over", SALES, note_total, shares, 1)
+
+
+REJECTS = []
+
+
+def rejects_kept_in_a_global():
+    def accept(ctx):
+        for shop, amount in ctx.input():
+            if amount > 5:
+                REJECTS.append(shop)
+            else:
+                ctx.output().write(shop, amount)
+
+    return one_step("rejects", SALES, accept)
+
+
+def rejects():
+    return sorted(REJECTS)
 
 
 def ledger():
@@ -195,6 +344,13 @@ def whole_list_in_one_task():
         ctx.output().write_all((shop, 1) for shop in sorted(dict(ctx.input())))
 
     return two_steps("one-task", SALES, distinct, add, tasks=None)
+
+
+def header_skipped_by_every_task():
+    def body(ctx):
+        ctx.output().write_all((line, 1) for line in list(ctx.input())[1:])
+
+    return one_step("header", TEXT, body, tasks=None)
 
 
 SETTINGS = {"rate": 1}

@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from minicluster.api.errors import Refused
-from minicluster.api.recording import Written
 from minicluster.testing.verifying.conditions import Trial
 from minicluster.testing.verifying.outcomes import DagRun, Outcome, Record, VertexRun
 from minicluster.testing.verifying.records import Tolerance, largest_float, masked, unmatched
 
-# A job may well count its tasks, or its batches.
-_CHANGE_COUNTERS = {"more-tasks", "one-task", "small-batches"}
+# A job may well count its tasks, its batches, its partial groups or the misses of a cache.
+_CHANGE_COUNTERS = {"more-tasks", "one-task", "small-batches", "partitioner", "one-container-twice"}
+_COUNTERS = "its counters"
+_FLOAT32_ROUNDING = 1e-5
 _NOISE_SHARE, _MOST_NOISE = 1e-12, 1e-8
 
 
@@ -27,6 +28,11 @@ class Mismatch(NamedTuple):
     total: int = 0  # Records in the clean run.
     error: Exception | None = None
     reaches: str = ""  # The sink or counter that it spoils, if that is further on.
+    is_within_rounding: bool = False
+
+    @property
+    def is_in_counters(self) -> bool:
+        return self.what == _COUNTERS
 
 
 class Comparer:
@@ -56,7 +62,7 @@ class Comparer:
                 break
             if clean.result.state == "SUCCEEDED":
                 for found in self._in_results(clean, other, with_counters):
-                    return self._origin(found, clean, other)
+                    return self._origin(found, clean)
         if varied.error:
             return failure(varied, None)
         runs = [[list(dag.vertices) for dag in run.dags] for run in (self.clean, varied)]
@@ -76,20 +82,19 @@ class Comparer:
                 yield from self._between(ours, theirs, vertex, f"sink {sink!r}")
             if with_counters:
                 ours, theirs = self._counters(same), self._counters(vertex)
-                yield from self._between(ours, theirs, vertex, "its counters")
+                yield from self._between(ours, theirs, vertex, _COUNTERS)
 
-    def _origin(self, found: Mismatch, clean: DagRun, varied: DagRun) -> Mismatch:
+    def _origin(self, found: Mismatch, clean: DagRun) -> Mismatch:
         """Follow edges upstream for as long as their content differs too."""
         assert found.vertex
-        for edge in found.vertex.edges_in:
-            for member in edge.source.members:
-                same, vertex = clean.vertices[member.name], varied.vertices[member.name]
-                ours, theirs = (run.records(edge.output_name) for run in (same, vertex))
-                what = f"its edge to {edge.destination.name!r}"
-                for earlier in self._between(ours, theirs, vertex, what):
-                    reaches = found.reaches or f"{found.what} of vertex {found.vertex.name!r}"
-                    reaches = reaches.replace("its counters", "the counters")
-                    return self._origin(earlier._replace(reaches=reaches), clean, varied)
+        for vertex, edge in found.vertex.producers:
+            same = clean.vertices[vertex.name]
+            ours, theirs = (run.records(edge.output_name) for run in (same, vertex))
+            what = f"its edge to {edge.destination.name!r}"
+            for earlier in self._between(ours, theirs, vertex, what):
+                spoiled = "the counters" if found.is_in_counters else found.what
+                reaches = found.reaches or f"{spoiled} of vertex {found.vertex.name!r}"
+                return self._origin(earlier._replace(reaches=reaches), clean)
         return found
 
     def _counters(self, vertex: VertexRun) -> Counter[Record]:
@@ -104,16 +109,19 @@ class Comparer:
     ) -> Iterator[Mismatch]:
         if dict.__eq__(ours, theirs):  # Counter's own comparison loops in Python.
             return
-        tolerance = Tolerance(self._relative, self._noise, (self._began_at, time.time()))
+        clock = self._began_at, time.time()
+        tolerance = Tolerance(self._relative, min(self._noise, _MOST_NOISE), clock)
         missing, extra = unmatched(ours, theirs, tolerance)
         if missing or extra:
-            yield Mismatch(vertex, what, missing, extra, ours.total())
+            loose = Tolerance(_FLOAT32_ROUNDING, self._noise, clock)
+            is_close = not any(unmatched(Counter(missing), Counter(extra), loose))
+            yield Mismatch(vertex, what, missing, extra, ours.total(), is_within_rounding=is_close)
 
     @cached_property
     def _noise(self) -> float:
-        entries = (entry for vertex in self.clean.vertices for entry in vertex.entries())
-        largest = largest_float(row for e in entries if isinstance(e, Written) for row in e.rows)
-        return min(largest * _NOISE_SHARE, _MOST_NOISE)
+        """What may be left where the job's largest floats cancel."""
+        written = (each for vertex in self.clean.vertices for each in vertex.written())
+        return largest_float(row for each in written for row in each.rows) * _NOISE_SHARE
 
 
 def failure(outcome: Outcome, dag: DagRun | None) -> Mismatch:

@@ -12,10 +12,12 @@ from minicluster.api.errors import Refused
 if TYPE_CHECKING:
     from minicluster.testing.verifying.outcomes import Outcome
 
-FAULTS, UNSHIPPED_FILES = "faults", "unshipped-files"
+FAULTS = "faults"
+UNSHIPPED_FILES, SHARED_FILES, LOST_RESULTS = "unshipped-files", "shared-files", "lost-results"
 # In the order in which they are tried. Those that many kinds of bug fail come last.
 MEANINGS = {
     "repeat": "the job runs a second time",
+    "partitioner": "the partitioner is asked again, and gives a key another of its answers",
     "combiner-never": "the combiner does not run",
     "combiner-many": "the combiner runs on parts of a key's values, then on its own results",
     "more-tasks": "more tasks share the work, as on a larger input",
@@ -25,16 +27,21 @@ MEANINGS = {
     "small-batches": "batches are cut into small ones",
     "retry": "each task fails after finishing its work, and runs again",
     "one-container": "one container runs all tasks in turn",
+    "one-container-twice": "the job runs a second time in the container that ran it",
+    "later": "the clock is more than a year ahead",
+    "other-host": "each node has a host name of its own",
     "fresh-interpreter": "each task has a new interpreter, with its own hash seed",
-    "bare-environment": "tasks do not inherit your environment variables",
+    "bare-environment": "tasks do not inherit your environment variables or time zone",
     "one-task": "one task reads the whole list, as in local mode",
     "local": "the job runs in local mode",
 }
 SKIPPABLE = MEANINGS | {
     FAULTS: "containers, nodes and the master are killed, and outputs lost or corrupted",
     UNSHIPPED_FILES: "no task may read a file beside the job's code by its full path",
+    SHARED_FILES: "tasks may not share a scratch file, or pass data through a local one",
+    LOST_RESULTS: "tasks may not gather results in a global that only your process reads",
 }
-_FOR_THE_WHOLE_JOB = ("repeat", "one-container", "local")
+_FOR_THE_WHOLE_JOB = ("repeat", "one-container", "one-container-twice", "local")
 _MIXABLE = ("combiner-never", "combiner-many", "value-order-shuffled", "spills")
 
 
@@ -60,6 +67,10 @@ class Trial(NamedTuple):
         return any(
             c.name == name and (vertex is None or c.vertex in ("", vertex)) for c in conditions
         )
+
+    @property
+    def is_in_one_container(self) -> bool:
+        return self.has("one-container") or self.has("one-container-twice")
 
     @property
     def faults(self) -> list[faults.Fault]:
@@ -101,7 +112,8 @@ def named(beginnings: Iterable[str]) -> set[str]:
         if not (matches := {name for name in known if f"{name}-".startswith(f"{given}-")}):
             raise Refused(f"There is no condition {given!r}. There are {', '.join(known)}.")
         found |= matches
-    return found
+    # It runs each task twice as well.
+    return found | ({"one-container-twice"} if "retry" in found else set())
 
 
 def steps_for(name: str, clean: Outcome) -> tuple[Step, ...]:
@@ -111,6 +123,17 @@ def steps_for(name: str, clean: Outcome) -> tuple[Step, ...]:
         return () if needs_many_slots else (Condition(name),)
     suited = (v.name for dag in clean.dags for v in dag.vertices.values() if name in v.conditions)
     return tuple(Condition(name, vertex) for vertex in dict.fromkeys(suited))
+
+
+def first_scenes(clean: Outcome) -> dict[str, tuple[Step, ...]]:
+    """Steps that go with a condition: a key can be split only among several readers."""
+    readers = (
+        Condition("more-tasks", vertex.name)
+        for vertex in clean.vertices
+        if "more-tasks" in vertex.conditions
+        and any(edge.output_name in writer.split_keys for writer, edge in vertex.producers)
+    )
+    return {"partitioner": tuple(dict.fromkeys(readers))}
 
 
 def trials(clean: Outcome, skipped: set[str], runs: int, seed: int) -> Iterator[Trial]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,9 @@ from minicluster.api.counters import DAG_COUNTER, TASK_COUNTER
 from minicluster.api.dag import DAG, Edge, Vertex
 from minicluster.api.edges import Broadcast, ScatterGather
 from minicluster.api.layout import lay_out
-from minicluster.api.recording import Opened, Written, recording_path
+from minicluster.api.recording import NOTES, Opened, Placed, Written, recording_path
 from minicluster.api.sources import ListSource
+from minicluster.testing.verifying.suspects import suspects
 
 if TYPE_CHECKING:
     from minicluster.client.result import Result
@@ -39,28 +40,53 @@ class VertexRun:
         groups = [group for group in dag.given.groups.values() if given in group.members]
         self.sinks = [*given.sinks, *(name for group in groups for name in group.sinks)]
 
-    def entries(self) -> Iterator[Written | Opened]:
+    def _files(self, suffix: str = "") -> Iterable[Path]:
         """Of the attempt that counts for each task: the successful one, or else the last."""
         chosen: dict[int, Path] = {}
         for attempt in sorted(self.history.attempts, key=lambda a: a.state == "SUCCEEDED"):
             place = attempt.vertex, attempt.task, attempt.number, attempt.container or ""
-            if (path := Path(recording_path(self._dag.folder, *place))).exists():
+            if (path := Path(recording_path(self._dag.folder, *place) + suffix)).exists():
                 chosen[attempt.task] = path
-        for path in chosen.values():
+        return chosen.values()
+
+    def written(self) -> Iterator[Written]:
+        for path in self._files():
             with path.open("rb") as file:
                 while file.peek(1):
                     yield pickle.load(file)
 
     def records(self, output: str) -> Counter[Record]:
-        records: Counter[Record] = Counter()
-        for entry in self.entries():
-            if isinstance(entry, Written) and entry.output == output:
-                records.update((entry.columns, row) for row in entry.rows)
-        return records
+        written = (each for each in self.written() if each.output == output)
+        return Counter((each.columns, row) for each in written for row in each.rows)
+
+    @cached_property
+    def _notes_by_task(self) -> list[list[Opened | Placed]]:
+        return [pickle.loads(path.read_bytes()) for path in self._files(NOTES)]
+
+    @property
+    def opened_by_task(self) -> list[list[Opened]]:
+        return [[n for n in notes if isinstance(n, Opened)] for notes in self._notes_by_task]
 
     @cached_property
     def opened(self) -> list[Opened]:
-        return sorted({entry for entry in self.entries() if isinstance(entry, Opened)})
+        return sorted({each for opened in self.opened_by_task for each in opened})
+
+    @cached_property
+    def split_keys(self) -> dict[str, tuple[Placed, Placed]]:
+        """For each output whose partitioner gave one key two answers, such a pair."""
+        placed = (n for notes in self._notes_by_task for n in notes if isinstance(n, Placed))
+        first: dict[tuple[str, Any, int], Placed] = {}
+        found: dict[str, tuple[Placed, Placed]] = {}
+        for each in sorted(placed, key=lambda each: not each.is_real_count):
+            earlier = first.setdefault((each.output, each.key, each.partitions), each)
+            if earlier.partition != each.partition:
+                found.setdefault(each.output, (earlier, each))
+        return found
+
+    @property
+    def producers(self) -> list[tuple[VertexRun, Edge]]:
+        vertices = self._dag.vertices
+        return [(vertices[m.name], edge) for edge in self.edges_in for m in edge.source.members]
 
     @property
     def counters(self) -> dict[str, int]:
@@ -77,14 +103,19 @@ class VertexRun:
         """Its processor, and the functions that run as it writes."""
         return [self.given.processor, *self.plugins("combiner"), *self.plugins("partitioner")]
 
-    def plugins(self, role: str) -> list[Any]:
-        given = (getattr(edge.kind._shuffle, role) for edge in self.edges_out)
+    def plugins(self, role: str, edges: Iterable[Edge] = ()) -> list[Any]:
+        given = (getattr(edge.kind._shuffle, role) for edge in edges or self.edges_out)
         return [getattr(plugin, "function", plugin) for plugin in given if plugin is not None]
 
     @property
     def reads_only_lists(self) -> bool:
         sources = self.given.sources.values()
         return bool(sources) and all(type(source) is ListSource for source in sources)
+
+    @property
+    def only_broadcasts(self) -> bool:
+        kinds = {type(edge.kind) for edge in self.edges_out}
+        return kinds == {Broadcast} and not self.sinks
 
     @property
     def has_a_free_task_count(self) -> bool:
@@ -109,6 +140,7 @@ class VertexRun:
         combiners, is_free = self.plugins("combiner"), self.has_a_free_task_count
         has_its_own = getattr(self.given.processor, "runs_a_combiner", False)
         suits = {
+            "partitioner": self.split_keys,
             "combiner-never": has_its_own or combiners,
             "combiner-many": has_its_own or any(map(callable, combiners)),
             "one-task": is_free and self.reads_only_lists and self.tasks > 1,
@@ -120,6 +152,8 @@ class VertexRun:
             # What has crossed a concurrent edge cannot be taken back.
             "retry": not self._dag.is_concurrent,
             "fresh-interpreter": True,
+            "later": suspects(self.code, "clock"),
+            "other-host": suspects(self.code, "host"),
             "bare-environment": True,
         }
         return {name for name, suited in suits.items() if suited and self.tasks}
@@ -150,3 +184,7 @@ class Outcome:
     @property
     def vertices(self) -> list[VertexRun]:
         return [vertex for dag in self.dags for vertex in dag.vertices.values()]
+
+    @property
+    def code(self) -> list[object]:
+        return [each for vertex in self.vertices for each in vertex.code]

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from minicluster.api.recording import PAIR
 from minicluster.cli.output import printable
 from minicluster.journal.words import count
-from minicluster.testing.verifying.causes import Cause
+from minicluster.testing.job_code import Line
 from minicluster.testing.verifying.comparing import Mismatch
 from minicluster.testing.verifying.conditions import MEANINGS, Condition, Step, Trial
-from minicluster.testing.verifying.outcomes import Record
+from minicluster.testing.verifying.outcomes import Record, VertexRun
 
 _RECORDS_SHOWN = 4
 _LINES_SHOWN = 4
 _RECORD_WIDTH = 160
 _WIDTH = 96
+
+
+class Cause(NamedTuple):
+    what: str
+    cure: str
+    lines: Sequence[Line] = ()
+
+
+class Hazard(NamedTuple):
+    """A bug that no run on one machine has to show."""
+
+    vertex: VertexRun
+    deed: str  # Follows the vertex's name.
+    cause: Cause
 
 
 @dataclass(frozen=True)

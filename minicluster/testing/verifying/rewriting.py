@@ -25,12 +25,15 @@ _SETTINGS: dict[str, tuple[Key[Any], object]] = {
     "value-order-reversed": (testing.VALUE_ORDER, "reversed"),
     "value-order-shuffled": (testing.VALUE_ORDER, "shuffled"),
     "small-batches": (testing.SMALL_BATCHES, True),
+    "later": (testing.CLOCK_SHIFT_S, 400 * 86_400 + 3_661),  # Every field of a datetime changes.
+    "other-host": (testing.NODE_AS_HOST, True),
     "bare-environment": (testing.BARE_ENVIRONMENT, True),
 }
 # An interpreter takes long to start, and a job that iterates has the same vertex in each round.
 _ROUNDS_IN_FRESH_INTERPRETERS = 2
 _RECORD_OVERHEAD_BYTES = 24
 _ATTEMPTS_FOR_FAULTS = 8
+_DISCARDING = Sink(Deferred("task_runtime.probe.recorder:DiscardingOutput"))
 
 
 def can_be_redirected(sink: Sink) -> bool:
@@ -43,7 +46,7 @@ class Rewriter:
     def __init__(
         self, trial: Trial, scratch: str, client_conf: Config, fetch: Callable[[str], str]
     ) -> None:
-        self._trial = trial
+        self.trial = trial
         self._scratch = scratch
         self._client_conf = client_conf
         self._fetch = fetch
@@ -52,29 +55,21 @@ class Rewriter:
         self._unused_faults = trial.faults
 
     def rewrite(self, dag: DAG, recording: str, clean: DagRun | None) -> DAG:
-        twin = copy.copy(dag)
-        if self._trial.faults:
-            # With early commits, lost output fails a DAG by design.
-            twin.conf = dag.conf | Config({master.COMMIT_ON_DAG_SUCCESS.name: True})
-        twin.shipped = [self._moved_path(path) for path in dag.shipped]
-        twin.vertices = {
+        vertices = {
             name: self._vary(vertex, dag, recording, clean.vertices.get(name) if clean else None)
             for name, vertex in dag.vertices.items()
         }
-        twin.groups = {
-            name: dataclasses.replace(g, members=tuple(twin.vertices[m.name] for m in g.members))
-            for name, g in dag.groups.items()
-        }
-        owners: dict[str, Any] = twin.vertices | twin.groups
-        twin.edges = [
-            dataclasses.replace(
-                e, source=owners[e.source.name], destination=owners[e.destination.name]
-            )
-            for e in dag.edges
-        ]
-        for owner in owners.values():
-            owner.sinks = {name: self._redirect(sink) for name, sink in owner.sinks.items()}
+        shipped = [self._moved_path(path) for path in dag.shipped]
+        twin = _with_sinks(dag, vertices, self._redirect)
+        twin.shipped = shipped
+        if self.trial.faults:
+            # With early commits, lost output fails a DAG by design.
+            twin.conf = dag.conf | Config({master.COMMIT_ON_DAG_SUCCESS.name: True})
         return twin
+
+    def rehearsal(self, twin: DAG) -> DAG:
+        """The same tasks, whose output goes nowhere."""
+        return _with_sinks(twin, twin.vertices, lambda sink: _DISCARDING)
 
     def take_faults(self, twin: DAG, clean: DagRun | None) -> list[faults.Fault]:
         """Each goes to the first DAG that has its vertex. Retries go to all."""
@@ -86,27 +81,33 @@ class Rewriter:
         return [dataclasses.replace(fault, optional=True) for fault in own]
 
     def _applies(self, condition: str, clean: VertexRun) -> bool:
-        return self._trial.has(condition, clean.name) and condition in clean.conditions
+        return self.trial.has(condition, clean.name) and condition in clean.conditions
 
     def _vary(self, given: Vertex, dag: DAG, recording: str, clean: VertexRun | None) -> Vertex:
         sources = {name: self._follow(source) for name, source in given.sources.items()}
         vertex = dataclasses.replace(given, sources=sources, vcores=None, env=dict(given.env))
         settings: dict[Key[Any], object] = {
             testing.RECORDING: recording,
-            testing.SEED: self._trial.seed,
+            testing.SEED: self.trial.seed,
             master.TASK_VCORES: 1,
         }
         self._rounds[given.name] += 1
+        if self.trial.is_in_one_container:
+            settings[testing.KEPT_CODE] = recording
         if clean:
             settings.update(pair for name, pair in _SETTINGS.items() if self._applies(name, clean))
             settings |= self._vary_tasks(vertex, clean)
+            if self._applies("partitioner", clean):
+                is_split = any(first.is_real_count for first, _ in clean.split_keys.values())
+                settings[testing.PARTITIONER] = "again" if is_split else "other-count"
+                settings[testing.COMBINER] = "never"  # Or a task would write each key only once.
             if self._applies("spills", clean):
                 settings[testing.BUFFER_BYTES] = _room_for_an_eighth(clean)
             is_early = self._rounds[given.name] <= _ROUNDS_IN_FRESH_INTERPRETERS
             if self._applies("fresh-interpreter", clean) and is_early:
                 settings[master.CONTAINER_LAUNCH] = "spawn"
                 vertex.env.setdefault("PYTHONHASHSEED", "random")
-        if self._trial.faults or self._trial.has("retry"):
+        if self.trial.faults or self.trial.has("retry"):
             allowed = (self._client_conf | dag.conf | given.conf)[master.MAX_FAILED_ATTEMPTS]
             settings[master.MAX_FAILED_ATTEMPTS] = allowed + _ATTEMPTS_FOR_FAULTS
             settings[master.MAX_ATTEMPTS] = 0
@@ -129,7 +130,7 @@ class Rewriter:
 
     def _redirect(self, sink: Sink) -> Sink:
         if not can_be_redirected(sink):
-            return Sink(Deferred("task_runtime.probe.recorder:DiscardingOutput"))
+            return _DISCARDING
         if isinstance(sink, CollectSink):
             return sink
         moved: Any = copy.copy(sink)
@@ -151,6 +152,27 @@ class Rewriter:
             if f"{_absolute(path)}/".startswith(f"{real}/"):
                 return elsewhere + _absolute(path).removeprefix(real)
         return self._fetch(path) if str(path).startswith("hdfs:") else path
+
+
+def _with_sinks(dag: DAG, vertices: dict[str, Vertex], replace: Callable[[Sink], Sink]) -> DAG:
+    """A copy that has these vertices, and each sink replaced."""
+
+    def changed(owner: Any, **fields: Any) -> Any:
+        sinks = {name: replace(sink) for name, sink in owner.sinks.items()}
+        return dataclasses.replace(owner, sinks=sinks, **fields)
+
+    twin = copy.copy(dag)
+    twin.vertices = {name: changed(vertex) for name, vertex in vertices.items()}
+    twin.groups = {
+        name: changed(group, members=tuple(twin.vertices[m.name] for m in group.members))
+        for name, group in dag.groups.items()
+    }
+    owners: dict[str, Any] = twin.vertices | twin.groups
+    twin.edges = [
+        dataclasses.replace(e, source=owners[e.source.name], destination=owners[e.destination.name])
+        for e in dag.edges
+    ]
+    return twin
 
 
 def _absolute(path: str) -> str:

@@ -115,6 +115,8 @@ class Runner:
             timeout += _PATIENCE_PER_TASK_S * tasks
         began = time.monotonic()
         try:
+            if rewriter.trial.has("one-container-twice"):
+                client.run(rewriter.rehearsal(twin), timeout=timeout)
             result = client.run(twin, timeout=timeout, faults=rewriter.take_faults(twin, same))
         except DAGFailed as error:
             outcome.dags.append(DagRun(dag, error.result, recording))
@@ -141,7 +143,7 @@ class Runner:
             with ForgetfulClient.local(conf=self._conf) as client:
                 yield client
             return
-        alone = trial.has("one-container")
+        alone = trial.is_in_one_container
         settings: dict[str, Any] = {
             master.LOCAL_MODE.name: False,
             master.CONTAINER_REUSE.name: alone,

@@ -1,8 +1,14 @@
 """`verify` flags no correct job. VERIFY_SEEDS=20 tries every example with that many seeds."""
 
+import datetime as dt
+import itertools
 import os
 import random
+import socket
 import statistics
+import tempfile
+import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +18,7 @@ from support import gallery
 import minicluster as mc
 from minicluster.cli.targets import example_names, load_target
 from minicluster.testing import Caution, verify
+from minicluster.testing.verifying.conditions import SKIPPABLE
 
 SEEDS = int(os.environ.get("VERIFY_SEEDS", 0))
 # New interpreters take most of the time, and no seed changes what they do.
@@ -111,6 +118,48 @@ def test_rounding_and_promised_order_are_no_difference(seed):
     assert any(line.startswith("value-order-shuffled") for line in report.tried)
 
 
+def looks_suspicious():
+    """It has state, a clock, a host name, files and partitioners with moods. None shows."""
+    turns, places, cache = itertools.count(), {}, Path(tempfile.mkdtemp(dir="."), "rate").absolute()
+
+    def rate():
+        if not cache.exists():
+            cache.with_suffix(f".{os.getpid()}").write_text("2")
+            cache.with_suffix(f".{os.getpid()}").replace(cache)
+        return int(cache.read_text())
+
+    def remembered(shop, n):
+        if (shop, n) not in places:
+            places[shop, n] = zlib.crc32(shop.encode()) % n
+        return places[shop, n]
+
+    def read(ctx):
+        deadline = dt.datetime.now(dt.UTC) + dt.timedelta(hours=1)
+        for shop, amount in ctx.input():
+            assert dt.datetime.now(dt.UTC) < deadline
+            ctx.output().write(shop, amount * rate())
+        print(socket.gethostname(), time.time(), time.strftime("%Y"), dt.date.today())
+
+    def fold(ctx):
+        for shop, amounts in ctx.input():
+            ctx.output().write(shop, (sum(amounts) * rate(), ctx.task_index))
+
+    dag = mc.DAG("suspicious")
+    first = dag.vertex("read", read, 2, sources={"in": mc.ListSource(gallery.SALES)})
+    parts = dag.vertex("parts", gallery.add, 2)
+    last = dag.vertex("fold", fold, 2, sinks={"out": mc.CollectSink()})
+    dag.edge(first, parts, mc.ScatterGather(partitioner=lambda shop, n: next(turns) % n))
+    dag.edge(parts, last, mc.ScatterGather(partitioner=remembered))
+    return dag
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 1))
+def test_state_that_never_reaches_the_result_is_no_difference(seed):
+    tried = verify(looks_suspicious, seed=seed, skip=skipped(seed)).tried
+    names = {line.partition(":")[0] for line in tried}
+    assert names >= {"partitioner", "one-container-twice", "later", "other-host"}
+
+
 def test_the_user_can_say_that_any_value_may_win():
     only = ["value-order-reversed"]
     assert verify(gallery.first_value, only=only, may_differ=["out.value"]).tried
@@ -143,13 +192,13 @@ def test_real_output_is_never_touched():
 
 
 def test_a_risk_that_may_be_meant_is_a_caution(monkeypatch):
-    def skip_header(ctx):
-        ctx.output().write_all((line, os.environ.get("REGION")) for line in list(ctx.input())[1:])
+    def by_task(ctx):
+        ctx.output().write(ctx.task_index, (len(list(ctx.input())), os.environ.get("REGION")))
 
     def build():
-        dag = mc.DAG("header")
+        dag = mc.DAG("parts")
         sources, sinks = {"in": mc.TextSource("a.txt")}, {"out": mc.TextSink("out")}
-        dag.vertex("read", skip_header, sources=sources, sinks=sinks)
+        dag.vertex("read", by_task, sources=sources, sinks=sinks)
         return dag
 
     monkeypatch.setenv("REGION", "north")
@@ -157,6 +206,15 @@ def test_a_risk_that_may_be_meant_is_a_caution(monkeypatch):
         splits, variable = verify(build, runs=0, skip=SLOW).cautions
     assert "more-tasks@read" in splits
     assert 'os.environ.get("REGION")' in variable
+
+
+def test_counting_the_misses_of_the_registry_is_a_caution():
+    def cached(ctx):
+        ctx.registry.get_or_create("model", lambda: ctx.counter("job", "loads").increment())
+
+    others = [name for name in SKIPPABLE if name not in ("one-container", "one-container-twice")]
+    with pytest.warns(Caution, match="only measures the run"):
+        verify(gallery.one_step, "loads", [], cached, 2, runs=0, skip=others)
 
 
 def test_a_job_on_the_dfs_reads_it_and_leaves_it_alone(cluster):

@@ -19,6 +19,8 @@ from minicluster.testing.module_state import ForgetfulClient
 BUGS = {
     "module_global": (["more-tasks@read", "one-container"], "read", "module global", "SEEN.add"),
     "class_attribute": (["one-container"], "fold", "class attribute", "last += 1"),
+    "global_in_a_single_task": (["one-container-twice"], "read", "module global", "TOTALS[shop]"),
+    "class_list_of_an_instance": (["one-container-twice"], "read", "class attribute", "extend"),
     "registry_as_a_channel": (["one-container"], "fold", "ctx.registry", "get_or_create"),
     "hash_partitioner": (
         ["more-tasks@read", "fresh-interpreter@read"],
@@ -26,20 +28,31 @@ BUGS = {
         "partitioner uses hash()",
         "hash(word)",
     ),
+    "round_robin": (["partitioner@read"], "fold", "key alone", "next(turns)"),
+    "batches_dealt_out": (["partitioner@read"], "fold", "key alone", "np.arange"),
+    "address_partitioner": (["partitioner@read"], "fold", "key alone", "id(word)"),
     "order_of_a_set": (["fresh-interpreter@read"], "read", "order of a set", "join(set("),
     "mean_of_means": (["combiner-never@read"], "fold", "associative", "def mean"),
     "counting_combiner": (["combiner-many@read"], "fold", "its own results", "def how_many"),
     "key_changing_combiner": (["combiner-never@read"], "fold", "a value like", "as_in_hadoop"),
     "first_value": (["value-order-reversed@fold"], "fold", "value order", "next(amounts)"),
+    "floats_that_cancel": (["value-order-reversed@fold"], "fold", "round differently", "total +="),
     "unseeded_sample": (["repeat"], "read", "unseeded", "random.random()"),
     "timestamps": (["repeat"], "fold", "clock", "time.time()"),
+    "todays_date": (["later@read"], "read", "clock", "date.today()"),
+    "host_name": (["other-host@read"], "read", "host name", "gethostname"),
     "unshipped_file": ([], "read", "closed.txt was not shipped", ""),
     "file_beside_the_code": ([], "read", "jobs.py was not shipped", "read_text"),
+    "file_read_by_arrow": ([], "read", "jobs.py was not shipped", "read_csv"),
+    "module_found_by_its_path": ([], "read", "jobs.py was not shipped", "import_module"),
+    "total_handed_over_in_a_file": ([], "fold", "pass data through total.txt", "write_text"),
+    "rejects_kept_in_a_global": ([], "read", "your process never sees", "REJECTS.append"),
     "ledger": (["retry@read"], "fold", "not idempotent: it appends to ledger.txt", 'open("a")'),
     "attempt_in_the_output": (["retry@read"], "read", "not idempotent", "ctx.attempt"),
     "a_key_per_batch": (["small-batches@fold"], "fold", "where batches end", "batches()"),
     "whole_list_in_one_task": (["one-task@read"], "read", "divided among tasks", "distinct"),
-    "setting_made_at_run_time": (["local"], "read", "set at run time", "def converted"),
+    "header_skipped_by_every_task": (["more-tasks@read"], "read", "among tasks", "def body"),
+    "setting_made_at_run_time": (["local"], "read", "set at run time", '["rate"] = 3'),
     "variable_set_while_building": (["local"], "read", "environment", "GALLERY_RATE"),
 }
 # These take long, and another bug takes the same path.
@@ -51,6 +64,7 @@ LONG_RUN = "VERIFY_SEEDS" in os.environ
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GALLERY_RATE", "1")
+    monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setitem(gallery.SETTINGS, "rate", 1)
 
 
@@ -63,6 +77,11 @@ def test_a_planted_bug_is_found_and_explained(bug):
     assert (finding.conditions, finding.vertex) == (conditions, vertex)
     assert cause in finding.cause
     assert line in "".join(finding.lines[:1])
+
+
+def test_a_scratch_file_that_tasks_share_is_found_whether_or_not_they_race():
+    with pytest.raises(Difference, match=r"Several tasks write scratch\.txt"):
+        verify(gallery.one_scratch_file, runs=0, skip=["fresh-interpreter"])
 
 
 def test_every_planted_bug_passes_a_plain_local_run():
