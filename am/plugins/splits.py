@@ -66,17 +66,17 @@ class CsvSplitter(LineSplitter):
     """Cuts only between records, which a reader that starts in mid-file could not find."""
 
     def __init__(
-        self, paths: Sequence[InputPath], encoding: str, delimiter: str | None, header: bool
+        self, paths: Sequence[InputPath], encoding: str, dialect: csv_records.Dialect
     ) -> None:
         super().__init__(paths, encoding)
-        self._dialect = delimiter, header
+        self._dialect = dialect
 
     def _allowed_cuts(self, file: Entry, cuts: list[int]) -> list[int]:
         if not super()._allowed_cuts(file, cuts):
             return []
         with filesystem(file.path).open(file.path) as stream:
             try:
-                return csv_records.record_starts(stream, file.size_bytes, cuts, *self._dialect)
+                return csv_records.record_starts(stream, file.size_bytes, cuts, self._dialect)
             except (csv_records.UnclearDelimiter, text.RecordTooLong):
                 return []  # The reader meets the same fault, and says where.
 

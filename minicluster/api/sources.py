@@ -21,10 +21,12 @@ from minicluster.api.connectors import Source, SubmitContext
 from minicluster.api.errors import InputNotFound, InvalidDAG, Refused
 from minicluster.api.loading import Deferred
 from minicluster.fs import filesystem
+from minicluster.fs.csv_records import Dialect
 from minicluster.fs.inputs import FileSplit, InputPath, list_files
 
 _Plugins: TypeAlias = tuple[Deferred, Deferred]
 
+_MOST_SKIPPED_LINES = 1000
 _READERS = "task_runtime.formats"
 _INITIALIZERS = "am.plugins.splits"
 # A task unpickles only the chunks of a list that hold its items.
@@ -116,6 +118,7 @@ class CsvSource(FileSource):
 
     With `header=False`, columns take the schema's names in order, and then f0, f1... by position.
     With no `delimiter`, it is whichever of comma, semicolon, TAB and | the header uses.
+    `skip_lines` lines at the top of each file, such as a title, are left out.
     """
 
     preload = (f"{_READERS}.csv_source",)
@@ -128,15 +131,23 @@ class CsvSource(FileSource):
         delimiter: str | None = None,
         *,
         encoding: str = "utf-8",
+        skip_lines: int = 0,
     ) -> None:
         super().__init__(path)
+        if type(skip_lines) is not int or not 0 <= skip_lines <= _MOST_SKIPPED_LINES:
+            raise InvalidDAG(
+                f"skip_lines must be a whole number from 0 to {_MOST_SKIPPED_LINES}, "
+                f"not {skip_lines!r}."
+            )
+        self.skip_lines = skip_lines
         self.schema = arrow_schema(schema)
         self.header = checked_flag("header", header)
         self.delimiter = None if delimiter is None else checked_delimiter(delimiter)
         self.encoding = codec_name(encoding)
 
     def _plugins(self, paths: list[InputPath], sample: FileSplit | None) -> _Plugins:
-        dialect = self.encoding, self.delimiter, self.header
+        declared = self.schema.names if self.schema else ()
+        dialect = self.encoding, Dialect(self.delimiter, self.header, self.skip_lines, declared)
         return (
             Deferred(f"{_READERS}.csv_source:CsvInput", *dialect, self.schema, sample),
             Deferred(f"{_INITIALIZERS}:CsvSplitter", paths, *dialect),

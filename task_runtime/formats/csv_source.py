@@ -14,7 +14,8 @@ import pyarrow.csv
 from minicluster.api.errors import FatalError
 from minicluster.fs import csv_records, text
 from minicluster.fs.inputs import FileSplit
-from task_runtime.formats.blocks import Block, read_blocks
+from task_runtime.formats.blocks import Block, count_lines, read_blocks
+from task_runtime.formats.dates import read_date
 from task_runtime.formats.source import SourceInput
 
 _BLOCK_BYTES = 2**20
@@ -28,6 +29,7 @@ class _Layout(NamedTuple):
 
     delimiter: bytes
     schema: pa.Schema
+    unnamed: int  # Columns past the schema's, which delimiters at the end of each line make.
     padded: bool  # Typed with a space after each delimiter.
     data_offset: int  # Where the records after the header begin.
 
@@ -36,14 +38,13 @@ class CsvInput(SourceInput):
     def __init__(
         self,
         encoding: str,
-        delimiter: str | None,
-        header: bool,
+        dialect: csv_records.Dialect,
         schema: pa.Schema | None,
         sample: FileSplit | None,
     ) -> None:
         self._encoding = encoding
-        self._delimiter = delimiter
-        self._header = header
+        self._dialect = dialect
+        self._header = dialect.header
         self._declared = schema or pa.schema([])
         self._sample = sample
 
@@ -65,20 +66,22 @@ class CsvInput(SourceInput):
         """None for a file with no record."""
         whole = split._replace(start=0, end=split.file_bytes)
         blocks = read_blocks(whole, self._encoding, csv_records.HEAD_BYTES)
+        dialect = self._dialect
         for head in blocks:
             head.decode()
             try:
-                start, delimiter = csv_records.read_preamble(
-                    head.data, self._delimiter, self._header
-                )
+                start, delimiter = csv_records.read_preamble(head.data, dialect)
             except csv_records.UnclearDelimiter as choices:
                 raise FatalError(
                     f"The delimiter of {split.path} could be {choices}. Say which, with delimiter=."
                 ) from None
             if start < len(head.data):
                 break
+            skipped = count_lines(head.data)
+            dialect = dialect._replace(skip_lines=max(0, dialect.skip_lines - skipped))
         else:
             return None
+        self._refuse_title(head, start)
         first = next(
             _whole_records(itertools.chain([head], blocks), delimiter, head.offset + start)
         )
@@ -91,19 +94,36 @@ class CsvInput(SourceInput):
         if b'"' not in record:
             names = [name.strip(" ") for name in names]
         data_offset = first.offset + len(record) * self._header
-        return _Layout(delimiter, self._schema_for(names, first), padded, data_offset)
+        width = len(names)
+        while self._header and len(names) > 1 and not names[-1]:
+            names.pop()
+        schema = self._schema_for(names, first)
+        return _Layout(delimiter, schema, width - len(names), padded, data_offset)
+
+    def _refuse_title(self, head: Block, start: int) -> None:
+        """Unless the job has said where the header is, a lone cell there could be either."""
+        if not self._header or self._dialect.skip_lines or self._declared:
+            return
+        if lines := csv_records.title_lines(head.data, self._dialect):
+            raise head.error(
+                start,
+                f"this looks like a title above the header. If so, give skip_lines={lines}. "
+                "If the file has this one column, name it in schema=",
+            )
 
     def _schema_for(self, first_record: list[str], place: Block) -> pa.Schema:
         declared = self._declared.names
         names = first_record
         if not self._header:
             names = [declared[i] if i < len(declared) else f"f{i}" for i in range(len(names))]
+        elif respelled := {name.casefold(): name for name in declared if name not in names}:
+            names = [n if n in declared else respelled.get(n.casefold(), n) for n in names]
         for name in names:
             if names.count(name) > 1:
                 raise place.error(
                     0,
-                    f"the header names more than one column {name!r}. It must be the first line, "
-                    "with a name for each column; if there is none, give header=False",
+                    f"the header names more than one column {name!r}. Give each its own name, "
+                    "or skip_lines= for a title, or header=False if there is none",
                 )
         for name in declared:
             if name not in names:
@@ -152,17 +172,50 @@ def _table_of(block: Block, layout: _Layout) -> pa.Table:
             raise block.error(0, "a quoted value below follows a space. Remove such spaces")
     try:
         table = _parse_records(block.data, layout)
-        if len(layout.schema) == 1 or not _may_have_empty_rows(table):
-            return table
+        if table.num_columns == 1 or not _may_have_empty_rows(table):
+            return _named_columns(table, block, layout)
     except pa.ArrowInvalid:
         pass
-    # The slow way, without the empty rows that spreadsheets save as bare delimiters.
+    # The slow way, without the empty rows that spreadsheets save as bare delimiters, and with
+    # dates in other spellings.
     records = _records(block.data, layout.delimiter)
     kept = [record for record in records if not _is_empty(record[0], layout.delimiter)]
+    starts = [record.start() for record in kept]
+    dated = [field for field in layout.schema if pa.types.is_date(field.type)]
+    as_text = pa.schema(f.with_type(pa.string()) if f in dated else f for f in layout.schema)
     try:
-        return _parse_records(b"\n".join([*(record[0] for record in kept), b"", b""]), layout)
+        data = b"\n".join([*(record[0] for record in kept), b"", b""])
+        table = _parse_records(data, layout._replace(schema=as_text))
     except pa.ArrowInvalid as error:
-        raise _locate(str(error), block, layout, [r.start() for r in kept]) from None
+        raise _locate(str(error), block, layout, starts) from None
+    for field in dated:
+        dates = _dates(table[field.name].to_pylist(), field, block, starts)
+        table = table.set_column(layout.schema.get_field_index(field.name), field.name, dates)
+    return _named_columns(table, block, layout)
+
+
+def _dates(texts: list[str], field: pa.Field, block: Block, starts: list[int]) -> pa.Array:
+    dates = list(map(read_date, texts))
+    for given, date, start in zip(texts, dates, starts, strict=False):
+        if given and not date:
+            raise block.error(
+                start,
+                f"column {field.name!r}: {given[:80]!r} is no date, or could be more than one. "
+                "Write it as 2024-12-31, or leave the column out of the schema",
+            )
+    return pa.array(dates, field.type)
+
+
+def _named_columns(table: pa.Table, block: Block, layout: _Layout) -> pa.Table:
+    width = len(layout.schema)
+    for number, column in enumerate(table.columns[width:], width + 1):
+        if column.null_count < len(column):
+            raise block.error(
+                0,
+                f"column {number} has values from here on, but no name in the header. Name it, "
+                "or give header=False and skip_lines=1",
+            )
+    return table.select(range(width))
 
 
 def _is_empty(record: bytes, delimiter: bytes) -> bool:
@@ -205,7 +258,8 @@ def _locate(message: str, block: Block, layout: _Layout, starts: list[int]) -> F
 def _parse_records(data: bytes, layout: _Layout) -> pa.Table:
     parse = pa.csv.ParseOptions(delimiter=layout.delimiter.decode())
     convert = pa.csv.ConvertOptions(column_types=layout.schema, null_values=[""], check_utf8=False)
-    return _parse(data, layout.schema.names, parse, convert)
+    unnamed = [f"\0{number}" for number in range(layout.unnamed)]
+    return _parse(data, layout.schema.names + unnamed, parse, convert)
 
 
 def _parse(

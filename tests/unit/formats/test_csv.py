@@ -66,11 +66,45 @@ def test_a_file_with_quoted_newlines_is_still_shared_among_tasks(tmp_path):
         "id ,name \n007,Zoë\n8,NA\n",
         "sep=:\nid:name\n007:Zoë\n8:NA\n",
         '"id","name"\n"007","Zoë"\n"8","NA"\n',
+        "id,name,\n007,Zoë,\n8,NA,\n",
+        "id;name;;\n007;Zoë;;\n;;;\n8;NA;;\n",
         "\n,\nid,name\n\n007,Zoë\n,\n  \n8,NA\n,\n\n",
     ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, content, tasks):
     assert read(tmp_path, content, tasks) == PEOPLE
+
+
+TITLED = [
+    ("Staff\nid;name\n007;Zoë\n8;NA\n", 1),
+    ("Staff,\n,\nid,name\n007,Zoë\n8,NA\n", 2),
+    ("\r\nStaff\r\nAs of May\r\n\r\nid\tname\r\n007\tZoë\r\n8\tNA\r\n", 4),
+    ('sep=;\n"Staff; all"\nid;name\n007;Zoë\n8;NA\n', 1),
+]
+
+
+@pytest.mark.parametrize("tasks", [1, 30])
+@pytest.mark.parametrize(("content", "lines"), TITLED)
+def test_a_title_is_skipped_once_the_job_says_where_the_header_is(tmp_path, content, lines, tasks):
+    with pytest.raises(FatalError, match=rf"a title above the header.*skip_lines={lines}\."):
+        read(tmp_path, content, tasks)
+    assert read(tmp_path, content, tasks, skip_lines=lines) == PEOPLE
+    assert read(tmp_path, content, tasks, schema={"name": str}) == PEOPLE
+
+
+def test_more_lines_can_be_skipped_than_one_block_holds(tmp_path):
+    content = ("x" * 999 + "\n") * 200 + "id,name\n007,Zoë\n8,NA\n"
+    assert read(tmp_path, content, 5, skip_lines=200) == PEOPLE
+
+
+def test_one_column_whose_values_all_hold_a_delimiter_is_read_once_it_is_named(tmp_path):
+    rows = read(tmp_path, "tags\na|b\nc|d\n", schema={"tags": str})
+    assert rows == [{"tags": "a|b"}, {"tags": "c|d"}]
+
+
+def test_a_header_in_another_case_takes_the_schemas_spelling(tmp_path):
+    assert read(tmp_path, "ID,Name\n7,x\n", schema={"id": int}) == [{"id": 7, "Name": "x"}]
+    assert read(tmp_path, "ID,id\n7,8\n", schema={"id": int}) == [{"ID": "7", "id": 8}]
 
 
 def test_other_encodings_and_compression(tmp_path):
@@ -96,6 +130,19 @@ def test_only_columns_in_the_schema_are_typed(tmp_path):
         {"a": "007", "b": 7, "c": datetime.date(2020, 1, 2)},
         {"a": "", "b": None, "c": datetime.date(2020, 1, 3)},
     ]
+
+
+def test_a_date_is_read_in_any_spelling_that_has_one_meaning(tmp_path):
+    days = ["2024-01-02", "2024/1/2", "02.01.2024", "2 JAN 2024", '"January 2, 2024"', ""]
+    content = "n,day\n" + "".join(f"1,{day}\n" for day in days)
+    rows = read(tmp_path, content, schema={"day": datetime.date})
+    assert [row["day"] for row in rows] == [datetime.date(2024, 1, 2)] * 5 + [None]
+
+
+@pytest.mark.parametrize("day", ["01/02/2024", "2024/02/31", "45293"])
+def test_an_unclear_date_names_its_line(tmp_path, day):
+    with pytest.raises(FatalError, match=f"line 4: column 'day': '{day}' is no date"):
+        read(tmp_path, f"n,day\n1,2024/1/2\n\n2,{day}\n", schema={"day": datetime.date})
 
 
 def test_without_a_header_the_schema_names_columns_in_order(tmp_path):
@@ -131,6 +178,8 @@ def test_a_bad_row_names_the_file_and_line(tmp_path, line, problem, tasks):
         ("a;b,c\n1;2,3\n", {}, "could be ',' or ';'"),
         ("1;2\n", {"header": False}, "could be ',' or ';'"),
         ("a,a\n1,2\n", {}, "more than one column 'a'"),
+        ("a,b,\n1,2,3\n", {}, "column 3 has values"),
+        ("Id,ID\n1,2\n", {"schema": {"id": int}}, "more than one column 'id'"),
         ("a,b\n1,2\n", {"schema": {"c": int}}, "the schema has 'c'"),
     ],
 )
