@@ -13,7 +13,6 @@ from minicluster.api.hosting import ContainerContext
 from minicluster.api.loading import load
 from minicluster.launch import processes, system
 from minicluster.launch.conditions import Conditions
-from minicluster.rpc import channels
 
 TASK_PROCESS_NAME = "mc-container"
 
@@ -79,7 +78,6 @@ def _call_entry(launch: Launch) -> None:
         system.forbid_writing(os.getpid(), True)
     sys.path[:0] = launch.python_path
     importlib.invalidate_caches()
-    channels.poll_rarely()
     load(launch.entry)(launch.context)
 
 

@@ -41,6 +41,7 @@ SERVER_OPTIONS = [
 
 def connect(address: str, identity: str = "", api: Any = grpc) -> grpc.Channel:
     """`address` is "ip:port", `identity` the cluster's for TLS, and `api` grpc or grpc.aio."""
+    _poll_rarely()
     target = f"ipv4:{address}"  # The scheme spares a DNS lookup.
     if not identity:
         return api.insecure_channel(target, options=CHANNEL_OPTIONS)
@@ -49,12 +50,12 @@ def connect(address: str, identity: str = "", api: Any = grpc) -> grpc.Channel:
     return api.secure_channel(target, credentials, options=[*CHANNEL_OPTIONS, name])
 
 
-def poll_rarely() -> None:
-    """For processes of our own: each of gRPC's readers would wake ten times a second, for signals.
+def _poll_rarely() -> None:
+    """Each of gRPC's readers would wake ten times a second, though a signal wakes it anyway.
 
     There is no public setting. If gRPC drops this one, nothing breaks.
     """
-    grpc._common.MAXIMUM_WAIT_TIMEOUT = 5
+    grpc._common.MAXIMUM_WAIT_TIMEOUT = 2
 
 
 def listen(server: Any, address: str, identity: str) -> str:
