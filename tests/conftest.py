@@ -6,6 +6,8 @@ import pytest
 
 import minicluster as mc
 
+SIZE = {"nodes": 2, "vcores": 2, "memory_mb": 4096}
+
 
 def pytest_configure():
     # A shell starts a background job with SIGINT ignored, and our children would inherit that.
@@ -22,10 +24,10 @@ def _private_home(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(mini_clusters):
-    """`mini_cluster` with two nodes of two slots, whatever the machine."""
-    with mini_clusters.lease(nodes=2, vcores=2, memory_mb=4096) as cluster:
-        yield cluster
+def cluster(request):
+    """`mini_cluster` with two nodes of two slots, whatever the machine, unless a test is marked."""
+    request.node.add_marker(pytest.mark.minicluster(**SIZE))
+    return request.getfixturevalue("mini_cluster")
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def each_mode(request):
     """Like `any_client`, but one session serves all the tests of a module."""
     if request.param == "cluster":
         clusters = request.getfixturevalue("mini_clusters")
-        with clusters.lease(nodes=2, vcores=2, memory_mb=4096) as cluster:
+        with clusters.lease(**SIZE) as cluster:
             yield cluster.client()
     else:
         with mc.Client.local(network=request.param == "network") as client:

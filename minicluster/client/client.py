@@ -139,6 +139,7 @@ class Client:
 
         After `timeout` seconds, or on Ctrl-C, the DAG is killed before the error is raised.
         """
+        __tracebackhide__ = True  # Under pytest, the task's traceback is the one to read.
         handle = self.submit(dag, faults=faults)
         try:
             result = handle.wait(timeout)

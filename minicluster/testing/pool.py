@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,10 @@ from minicluster.launch.control import command
 if TYPE_CHECKING:
     from minicluster.rpc.resource_manager_pb2 import ApplicationReport
 
+_MOST_IDLE = 6
+# They change from test to test, and are nothing that a task should read.
+_PASSING_VARIABLES = ("PYTEST_", "COV_CORE_", "MINICLUSTER_")
+
 
 class _SharedCluster(MiniCluster):
     def __init__(self, **options: Any) -> None:
@@ -21,6 +26,15 @@ class _SharedCluster(MiniCluster):
         self.shape = repr((self._settings[:3], sorted(self._settings.conf.items())))
         self.leased = False
         self._earlier_applications: set[str] = set()
+        self._variables: dict[str, str] = {}
+
+    def start_in_this_environment(self) -> Self:
+        """Tasks inherit the variables that it was started with, which may be an earlier test's."""
+        if self._variables != _variables():
+            self.stop()
+        self.start()
+        self._variables = _variables()
+        return self
 
     def new_applications(self) -> list[ApplicationReport]:
         return [a for a in self._manager.applications() if a.id not in self._earlier_applications]
@@ -52,6 +66,10 @@ class _SharedCluster(MiniCluster):
                 self._manager.kill(application.id)
 
 
+def _variables() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith(_PASSING_VARIABLES)}
+
+
 class ClusterPool:
     """The `mini_clusters` fixture. Closing it stops all its clusters."""
 
@@ -76,11 +94,15 @@ class ClusterPool:
         wanted = _SharedCluster(**options)
         with self._lock:
             free = (c for c in self._clusters if c.shape == wanted.shape and not c.leased)
-            if (cluster := next(free, wanted)) is wanted:
-                self._clusters.append(cluster)
+            cluster = next(free, wanted)
             cluster.leased = True
+            # The one that has waited longest comes first.
+            self._clusters = [*(c for c in self._clusters if c is not cluster), cluster]
+            for unused in [c for c in self._clusters if not c.leased][:-_MOST_IDLE]:
+                self._clusters.remove(unused)
+                unused.stop()
         try:
-            yield cluster.start()
+            yield cluster.start_in_this_environment()
         finally:
             cluster.reset()
             cluster.leased = False

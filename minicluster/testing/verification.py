@@ -174,7 +174,12 @@ def _command_line_of(
             is_here = short_path(file) == module.__name__.replace(".", os.sep) + ".py"
             by_name = not is_local(module) or (is_here and "@pytest_ar" not in vars(module))
             return f"{module.__name__ if by_name else short_path(file)}:{name}", [*map(str, args)]
-    return ", ".join([name, *(f"{arg!r}" if len(repr(arg)) < 80 else "..." for arg in args)]), None
+    return ", ".join([name, *map(_as_source, args)]), None
+
+
+def _as_source(argument: Any) -> str:
+    text = getattr(argument, "__name__", None) or repr(argument)
+    return text if len(text) < 80 and not text.startswith("<") else "..."
 
 
 def _survives_as_text(value: Any, parameter: inspect.Parameter) -> bool:

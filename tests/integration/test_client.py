@@ -247,12 +247,9 @@ def test_a_dead_cluster_is_unreachable():
                 call()
 
 
-def test_small_nodes_serve_small_tasks_and_a_waiting_application_says_why():
-    with (
-        mc.MiniCluster(nodes=1, vcores=1, memory_mb=900) as cluster,
-        cluster.client() as first,
-        cluster.client() as second,
-    ):
+@pytest.mark.minicluster(nodes=1, vcores=1, memory_mb=900)
+def test_small_nodes_serve_small_tasks_and_a_waiting_application_says_why(cluster):
+    with cluster.client() as first, cluster.client() as second:
         with pytest.raises(mc.Unschedulable, match="master takes 512 MB"):
             first.submit(computing(id))
         assert len(values(first.run(computing(id, 50, memory_mb=300)))) == 50

@@ -120,11 +120,15 @@ def test_a_misused_context_names_the_cure(client, processor, words):
     assert words in str(failure.value)
 
 
-def test_fifty_tasks_finish_with_room_for_the_master_and_one_task():
-    conf = {"tez.am.resource.memory.mb": 512, "tez.task.resource.memory.mb": 512}
-    with mc.MiniCluster(nodes=1, vcores=1, memory_mb=1024, conf=conf) as cluster:
-        eager = {"tez.shuffle-vertex-manager.min-src-fraction": 0}
-        result = cluster.client().run(sums(40, 10, conf=eager))
+@pytest.mark.minicluster(
+    nodes=1,
+    vcores=1,
+    memory_mb=1024,
+    conf={"tez.am.resource.memory.mb": 512, "tez.task.resource.memory.mb": 512},
+)
+def test_fifty_tasks_finish_with_room_for_the_master_and_one_task(client):
+    eager = {"tez.shuffle-vertex-manager.min-src-fraction": 0}
+    result = client.run(sums(40, 10, conf=eager))
     assert dict(result.collected("out")) == expected_sums(40)
 
 

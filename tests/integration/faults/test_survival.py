@@ -44,9 +44,9 @@ def test_consumers_never_mix_versions_of_a_producer_that_is_not_deterministic(cl
     assert ("read", 0, "KILLED", "INPUT_CHANGED") in mishaps(result)
 
 
-def test_a_rerun_preempts_the_consumer_that_holds_the_only_slot():
-    with mc.MiniCluster(nodes=1, vcores=1) as cluster:
-        result = cluster.client().run(sums(), faults=[faults.LoseOutput("emit", 0)])
+@pytest.mark.minicluster(nodes=1, vcores=1)
+def test_a_rerun_preempts_the_consumer_that_holds_the_only_slot(mini_client):
+    result = mini_client.run(sums(), faults=[faults.LoseOutput("emit", 0)])
     assert dict(result.collected()) == expected_sums()
     assert ("add", 0, "KILLED", "INTERNAL_PREEMPTION") in mishaps(result)
 

@@ -69,6 +69,7 @@ def test_fails(mini_client, tmp_path):
     assert re.search(r"Input split: \S+in.txt", report)
     assert re.search(r"task 0, attempt 0 on node-\d: FAILED.*\n +stdout\| about to divide", report)
     assert "attempt 3 on node-" in report
+    assert "raise DAGFailed" not in report
     logs = Path(re.search(r"Logs are kept in (\S+)", report)[1])
     assert any("about to divide" in log.read_text() for log in logs.glob("*/stdout"))
 

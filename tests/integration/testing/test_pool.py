@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 import subprocess
 import sys
 import threading
@@ -49,6 +50,32 @@ def test_four_clusters_start_at_once_and_each_sees_only_its_own_application():
 
     with ThreadPoolExecutor(4) as threads:
         assert len(set(threads.map(own_application, range(4)))) == 4
+
+
+def test_tasks_see_the_variables_of_their_own_test_and_of_no_other(monkeypatch):
+    def seen():
+        with pool.lease(nodes=1) as cluster:
+            dag = one_vertex(lambda ctx: ctx.output().write(os.environ.get("COLOUR")))
+            return cluster.client().run(dag).collected()[0][0], cluster.address.pid
+
+    with ClusterPool() as pool:
+        monkeypatch.setenv("COLOUR", "red")
+        first = seen()
+        assert first[0] == "red" and seen() == first
+        monkeypatch.delenv("COLOUR")
+        assert seen()[0] is None
+
+
+def test_the_cluster_that_was_idle_longest_is_stopped(monkeypatch):
+    def supervisor(colour):
+        with pool.lease(nodes=1, conf={"colour": colour}) as cluster:
+            return psutil.Process(cluster.address.pid)
+
+    monkeypatch.setattr("minicluster.testing.pool._MOST_IDLE", 1)
+    with ClusterPool() as pool:
+        red, blue, red_again, _ = map(supervisor, ["red", "blue", "red", "green"])
+        assert red == red_again and red.is_running()
+        wait_until(lambda: not blue.is_running())
 
 
 def test_starting_and_stopping_leaks_nothing():
