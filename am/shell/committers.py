@@ -83,7 +83,7 @@ class Committers:
         else:
             self._loop.run_aside(
                 partial(self._call_commit, sink, _outputs(sink)),
-                self._committed,
+                lambda _: None,
                 partial(self._commit_failed, sink),
             )
 
@@ -108,7 +108,7 @@ class Committers:
             why += f" These sinks were committed before it, and stand: {', '.join(done)}."
         self._run.fail(journal.COMMIT_FAILURE, why)
 
-    def _call_commit(self, sink: Sink, outputs: list[TaskOutput]) -> journal.CommitFinished:
+    def _call_commit(self, sink: Sink, outputs: list[TaskOutput]) -> None:
         finished = journal.CommitFinished(sink=sink.index)
         with self._lock:
             result = self._open[sink].commit(self._context(sink), outputs)
@@ -117,7 +117,8 @@ class Committers:
                 if not isinstance(result, bytes):
                     raise TypeError(f"commit returns bytes or None, not {type(result).__name__}.")
                 finished.result.CopyFrom(self._results.pack(result))
-        return finished
+            # Under the lock, or an abort that waits for it could end the DAG first.
+            self._loop.post(self._committed, finished)
 
     def _committed(self, finished: journal.CommitFinished) -> None:
         if not self._run.has_ended:
