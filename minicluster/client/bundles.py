@@ -63,7 +63,7 @@ def walk(
     if not entries:
         yield File.at(name, folder)
     for entry in filter(wanted, entries):
-        inner = f"{name}/{entry.name}"
+        inner = os.path.join(name, entry.name)
         if entry.is_dir():
             yield from walk(inner, entry.path, wanted, (*above, inode))
         elif entry.is_file():

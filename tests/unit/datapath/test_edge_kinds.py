@@ -11,7 +11,7 @@ from minicluster.api.ports import Input
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: ScatterGather("sum"), "ordered is True or False"),
+        (lambda: ScatterGather("sum"), "ordered must be True or False"),
         (lambda: ScatterGather(key=0), "key takes a column name"),
         (lambda: ScatterGather(key=["a", "a"]), "twice"),
         (lambda: ScatterGather(key="a", sort_by="a"), "both key and sort_by"),
