@@ -59,9 +59,9 @@ def _list_rows(ctx: Any) -> None:
 
 def _count_columns(ctx: Any) -> None:
     for words in _runs_of_words(ctx.input().batches()):
-        counts = pc.value_counts(words)
-        table = pa.table({"word": counts.field("values"), "count": counts.field("counts")})
-        ctx.output().write_batch(table)
+        by_word = pa.table({"word": words}).group_by("word", use_threads=False)
+        counts = by_word.aggregate([([], "count_all")])
+        ctx.output().write_batch(pa.table({"word": counts["word"], "count": counts["count_all"]}))
 
 
 def _runs_of_words(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.ChunkedArray]:
