@@ -8,11 +8,14 @@ import functools
 import linecache
 import os
 import sys
+from collections import deque
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from minicluster.client.code import is_local
 from minicluster.client.pickling import with_nested
+
+_LARGEST_TABLE_OF_CODE = 100  # A larger dict or list is taken for data.
 
 
 class Line(NamedTuple):
@@ -36,9 +39,10 @@ def is_the_jobs(definition: type | FunctionType | ModuleType) -> bool:
 def definitions(*roots: object) -> list[type | FunctionType]:
     """The job's own functions and classes that these callables or objects lead to."""
     found: dict[type | FunctionType, None] = {}
-    pending, seen = list(roots), {}
+    pending: deque[Any] = deque(roots)
+    seen = {}
     while pending:
-        value = pending.pop(0)
+        value = pending.popleft()
         if id(value) in seen:
             continue
         seen[id(value)] = value
@@ -48,6 +52,11 @@ def definitions(*roots: object) -> list[type | FunctionType]:
             pending += [value.__func__, value.__self__]
         elif isinstance(value, staticmethod | classmethod | functools._lru_cache_wrapper):
             pending.append(value.__wrapped__)
+        elif isinstance(value, property | functools.cached_property):
+            pending.append(value.fget if isinstance(value, property) else value.func)
+        elif type(value) in (dict, list, tuple):
+            items = value.values() if isinstance(value, dict) else value
+            pending += items if len(items) <= _LARGEST_TABLE_OF_CODE else ()
         elif isinstance(value, FunctionType | type):
             if is_the_jobs(value):
                 found[value] = None

@@ -7,6 +7,7 @@ import datetime as dt
 import functools
 import gc
 import os
+import pkgutil
 import platform
 import socket
 import sys
@@ -105,4 +106,6 @@ class _StandIn:
         return self._real(*arguments, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, self._place
+        owner, name = self._place
+        module = f"{owner.__module__}." if isinstance(owner, type) else ""
+        return pkgutil.resolve_name, (f"{module}{owner.__name__}.{name}",)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from minicluster.testing.verifying import state
 from minicluster.testing.verifying.outcomes import Outcome, VertexRun
@@ -64,8 +65,9 @@ def of_a_difference(vertices: Sequence[VertexRun]) -> Cause:
 
 def lost_results(clean: Outcome) -> Iterator[tuple[Hazard, bool]]:
     """What tasks gather in variables, and whether other code is known to want it."""
-    for name, lines, readers in state.only_collected(clean.code):
-        vertex = next(v for v in clean.vertices if lines[0] in state.changed(v.code))
+    code = {vertex: vertex.code + vertex.ports for vertex in clean.vertices}
+    for name, lines, readers in state.only_collected(chain(*code.values())):
+        vertex = next(vertex for vertex in code if lines[0] in state.changed(code[vertex]))
         cause = Cause(
             f"Tasks add to {name}, which no task reads. Each container changes a copy of its own, "
             "so your process never sees what they gathered.",

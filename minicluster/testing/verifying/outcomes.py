@@ -103,6 +103,14 @@ class VertexRun:
         """Its processor, and the functions that run as it writes."""
         return [self.given.processor, *self.plugins("combiner"), *self.plugins("partitioner")]
 
+    @property
+    def ports(self) -> list[object]:
+        """The Inputs and Outputs that the job may have brought."""
+        ports: list[object] = [getattr(each, "input", None) for each in self.given.sources.values()]
+        ports += [getattr(each, "output", None) for each in self.given.sinks.values()]
+        ports += [edge.kind.input() for edge in self.edges_in]
+        return ports + [edge.kind.output() for edge in self.edges_out]
+
     def plugins(self, role: str, edges: Iterable[Edge] = ()) -> list[Any]:
         given = (getattr(edge.kind._shuffle, role) for edge in edges or self.edges_out)
         return [getattr(plugin, "function", plugin) for plugin in given if plugin is not None]

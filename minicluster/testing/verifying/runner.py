@@ -9,8 +9,9 @@ import re
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
+from unittest import mock
 
 from minicluster.api.config import Config, master
 from minicluster.api.dag import DAG
@@ -166,21 +167,6 @@ class Runner:
     def _cluster(self, nodes: int, slots: int) -> MiniCluster:
         if (nodes, slots) not in self._clusters:
             cluster = MiniCluster(nodes, 1, slots, _NODE_MEMORY_MB, self._conf)
-            with _environment_set_to(self._environment):
+            with mock.patch.dict(os.environ, self._environment, clear=True):
                 self._clusters[nodes, slots] = self._stack.enter_context(cluster)
         return self._clusters[nodes, slots]
-
-
-@contextlib.contextmanager
-def _environment_set_to(variables: Mapping[str, str]) -> Iterator[None]:
-    def become(wanted: Mapping[str, str]) -> None:
-        for name in os.environ.keys() - wanted.keys():
-            del os.environ[name]
-        os.environ.update(wanted)
-
-    saved = dict(os.environ)
-    become(variables)
-    try:
-        yield
-    finally:
-        become(saved)

@@ -97,5 +97,13 @@ def test_a_variable_that_tasks_never_read_is_told_from_a_cache():
     assert readers == {"ROWS": ["return len(ROWS)"], "STATS": []}
 
 
+def test_code_behind_a_table_or_a_property_is_a_tasks_too():
+    class Report:
+        size = property(lambda self: report())
+
+    steps = {"count": [Report]}
+    assert [each.name for each in state.only_collected([gathers, lambda ctx: steps])] == ["STATS"]
+
+
 def test_a_global_that_other_code_sets_is_found():
     assert text(state.set_by_the_client([only_locals])) == ["CACHE[ctx] = 1"]
