@@ -13,6 +13,8 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import minicluster as mc
 from benchmarks import rivals
 from benchmarks.model import Benchmark, BenchmarkFailed, Figures, Run
@@ -30,6 +32,11 @@ Groups = Iterable[tuple[Any, Iterable[Any]]]
 class Visit:
     page: str
     seconds: float
+
+
+class Place(NamedTuple):
+    shelf: int
+    label: str
 
 
 class Case(NamedTuple):
@@ -50,6 +57,9 @@ CASES = {
     "non-ascii-keys": Case(lambda n: (f"ключ-{n}-鍵", 1)),
     "tuple-keys": Case(lambda n: ((n % 1000, f"u{n}"), 1)),
     "datetime-keys": Case(lambda n: (_NEW_YEAR + dt.timedelta(0, n), 1)),
+    "utc-keys": Case(lambda n: (dt.datetime.fromtimestamp(n, dt.UTC), 1)),
+    "numpy-keys": Case(lambda n: (np.int64(n), 1), 1_000_000),
+    "named-tuple-keys": Case(lambda n: (Place(n % 1000, f"u{n}"), 1), 1_000_000),
     "mixed-keys": Case(
         lambda n: ((n, n + 0.5, str(n), (n, "x"))[n % 4], 1),
         order=lambda key: (type(key) is tuple, type(key) is str, key),

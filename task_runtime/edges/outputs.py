@@ -34,7 +34,7 @@ _COLUMN_OBJECT_BYTES = 512
 
 
 class EdgeOutput(BatchingOutput):
-    _MIXES = True
+    _IS_EDGE = True
 
     def __init__(self, shuffle: Shuffle) -> None:
         super().__init__()

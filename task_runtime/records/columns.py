@@ -1,6 +1,7 @@
 """Python values to an Arrow column and back, with every value and type unchanged.
 
-Three struct types are ours: for pickles, for tuples of equal length, and for `mixed` values.
+Some struct types are ours: for pickles, for tuples of equal length, and on edges for `mixed` and
+`wrapped` values.
 """
 
 from __future__ import annotations
@@ -14,11 +15,12 @@ from decimal import Decimal
 from functools import partial
 from operator import countOf, itemgetter
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 
-from task_runtime.records import arrays, mixed
+from task_runtime.records import arrays, mixed, times, wrapped
 from task_runtime.records.arrays import Vector
 from task_runtime.records.pickling import Pickled, RecordPickler
 
@@ -26,6 +28,7 @@ PICKLED = pa.struct([("minicluster.pickle", pa.large_binary())])
 # Instances of exactly these cannot change, and plain pickle can write them.
 SCALARS = frozenset({type(None), bool, int, float, str, bytes, Decimal, dt.date, dt.timedelta})
 
+_OURS = "minicluster."
 _TUPLE_ITEM = "minicluster.item."
 _STRUCT = PICKLED.id
 _NONE = type(None)
@@ -35,9 +38,9 @@ _DECIMAL_DIGITS = 38
 # An older Arrow lists text 15 times as fast by way of NumPy, but imports pandas for that.
 _LISTS_SLOWLY = int(pa.__version__.partition(".")[0]) < 27
 _FEW_ROWS = 1024
-_NUMPY_TIMES = {pa.timestamp(unit): f"M8[{unit}]" for unit in ("s", "ms", "us")}
-_NUMPY_TIMES[pa.date32()] = "M8[D]"
-_TIME_IDS = {kind.id for kind in _NUMPY_TIMES}
+
+# Pickles a value, such that the reader of an edge can load it.
+Snapshot = Callable[[Any], bytes]
 
 
 def is_pickled(kind: pa.DataType) -> bool:
@@ -50,15 +53,15 @@ def is_tuple(kind: pa.DataType) -> bool:
 
 def is_plain(kind: pa.DataType) -> bool:
     """Whether a column of this type means to others what it means to us."""
-    return not (is_pickled(kind) or is_tuple(kind) or mixed.is_mixed(kind))
+    return not (kind.id == _STRUCT and kind.num_fields and kind[0].name.startswith(_OURS))
 
 
 def tuple_column(items: Sequence[pa.Array]) -> pa.Array:
     return pa.StructArray.from_arrays(items, [f"{_TUPLE_ITEM}{i}" for i in range(len(items))])
 
 
-def pickled_column(values: Sequence[Any]) -> pa.Array:
-    snapshot = RecordPickler().snapshot
+def pickled_column(values: Iterable[Any], snapshot: Snapshot | None = None) -> pa.Array:
+    snapshot = snapshot or RecordPickler().snapshot
     pickles = [
         value
         if (kind := type(value)) is Pickled
@@ -70,11 +73,13 @@ def pickled_column(values: Sequence[Any]) -> pa.Array:
     return pa.StructArray.from_arrays([arrays.from_bytes(pickles)], fields=list(PICKLED))
 
 
-def to_column(values: Sequence[Any], all_of: type | None = None, *, mix: bool = False) -> pa.Array:
+def to_column(
+    values: Sequence[Any], all_of: type | None = None, *, edge: Snapshot | None = None
+) -> pa.Array:
     """A typed column if one holds these values exactly, else a column of their pickles.
 
-    `all_of` is the type of every value, from a caller that has looked already. With `mix`,
-    values of several plain types make a mixed column.
+    `all_of` is the type of every value, from a caller that has looked already. Only for an
+    `edge` may the column be mixed or wrapped.
     """
     kinds = set(map(type, values[:1]))
     # Counting is quicker than collecting.
@@ -85,10 +90,10 @@ def to_column(values: Sequence[Any], all_of: type | None = None, *, mix: bool = 
     column = None
     if len(kinds - {_NONE}) == 1:
         (kind,) = kinds - {_NONE}
-        column = _typed_column(kind, values, _NONE in kinds, mix)
-    if column is None and mix and (len(kinds) > 1 or tuple in kinds):
-        column = mixed.build(values, partial(to_column, mix=True))
-    return pickled_column(values) if column is None else column
+        column = _typed_column(kind, values, _NONE in kinds, edge)
+    if column is None and edge and (len(kinds) > 1 or tuple in kinds):
+        column = mixed.build(values, partial(to_column, edge=edge))
+    return pickled_column(values, edge) if column is None else column
 
 
 def to_values(column: pa.Array) -> list[Any]:
@@ -99,29 +104,21 @@ def to_values(column: pa.Array) -> list[Any]:
         values = arrays.fixed_values(column).tolist()
     elif _LISTS_SLOWLY and kind.id in arrays.OFFSET_DTYPES and len(column) > _FEW_ROWS:
         values = column.to_numpy(zero_copy_only=False).tolist()
-    elif kind.id in _TIME_IDS and (moments := _numpy_times(column)) is not None:
-        values = moments.tolist()
+    elif kind.id in times.TYPE_IDS:
+        values = times.values_of(column)
     elif is_pickled(kind):
         values = list(map(pickle.loads, to_values(column.field(0))))
     elif is_tuple(kind):
         values = list(zip(*map(to_values, column.flatten()), strict=True))
     elif mixed.is_mixed(kind):
         values = mixed.values_of(column, to_values)
+    elif wrapped.is_wrapped(kind):
+        values = wrapped.values_of(column, to_values)
     elif pa.types.is_decimal(kind) and kind.scale >= 0 and not column.null_count:
         values = list(map(Decimal, to_values(column.cast(pa.string()))))
     else:
         values = column.to_pylist()
     return values
-
-
-def _numpy_times(column: pa.Array) -> Vector | None:
-    """NumPy lists dates and naive times far faster than Arrow, if Python can hold them all."""
-    dtype = _NUMPY_TIMES.get(column.type)
-    if dtype is None or column.null_count or not len(column):
-        return None
-    moments = arrays.fixed_values(column, f"i{column.type.bit_width // 8}").astype(dtype)
-    fit = all(isinstance(end.item(), dt.date) for end in (moments.min(), moments.max()))
-    return moments if fit else None
 
 
 def for_each_distinct(convert: Callable[[pa.Array], pa.Array], pickled: pa.Array) -> pa.Array:
@@ -146,15 +143,17 @@ def _identical(copy: Any, original: Any) -> bool:
     return repr(copy) == repr(original)
 
 
-def _typed_column(kind: type, values: Sequence[Any], nullable: bool, mix: bool) -> pa.Array | None:
+def _typed_column(
+    kind: type, values: Sequence[Any], nullable: bool, edge: Snapshot | None
+) -> pa.Array | None:
     if kind is tuple:
-        return None if nullable else _tuples(values, mix)
+        return None if nullable else _tuples(values, edge)
     if kind in (dt.datetime, dt.time, dt.timedelta):
-        return _times(kind, values)
+        return _times(kind, values, nullable, edge)
     if kind is Decimal:
         return _decimals(values)
     if kind not in _BUILDERS:
-        return None
+        return _wrapped(kind, values, edge) if edge and not nullable else None
     build, filler = _BUILDERS[kind]
     valid = None
     if nullable:
@@ -163,21 +162,44 @@ def _typed_column(kind: type, values: Sequence[Any], nullable: bool, mix: bool) 
     try:
         return build(values, valid)
     except (struct.error, UnicodeEncodeError):  # A long integer, or a lone surrogate.
-        return None
+        is_unsigned = edge and kind is int and min(values) >= 0 and max(values) < 2**64
+        return _numbers("Q")(values, valid) if is_unsigned else None
 
 
-def _tuples(values: Sequence[Any], mix: bool) -> pa.Array | None:
+def _wrapped(kind: type, values: Sequence[Any], edge: Snapshot) -> pa.Array | None:
+    plain = None
+    if kind in wrapped.NUMPY_SCALARS:
+        plain = arrays.from_numbers(np.array(values, kind))
+    elif wrapped.is_named_tuple(kind):
+        plain = _tuples(values, edge)
+    return None if plain is None else wrapped.wrap(plain, edge(kind))
+
+
+def _tuples(values: Sequence[Any], edge: Snapshot | None) -> pa.Array | None:
     lengths = set(map(len, values))
     if len(lengths) > 1 or not values[0]:
         return None
     items = (list(map(itemgetter(i), values)) for i in range(*lengths))
-    return tuple_column([to_column(item, mix=mix) for item in items])
+    return tuple_column([to_column(item, edge=edge) for item in items])
 
 
-def _times(kind: type, values: Sequence[Any]) -> pa.Array | None:
-    if kind is dt.datetime and not any(v.tzinfo or v.fold for v in values if v is not None):
-        return pa.array(values, pa.timestamp("us"))
-    return inferred_column(values)
+def _times(
+    kind: type, values: Sequence[Any], nullable: bool, edge: Snapshot | None
+) -> pa.Array | None:
+    if kind is dt.timedelta:
+        with contextlib.suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(values, pa.duration("us"))
+        return None
+    if not any(v.tzinfo or v.fold for v in values if v is not None):
+        return pa.array(values, pa.timestamp("us") if kind is dt.datetime else pa.time64("us"))
+    zone = None if nullable or kind is dt.time else values[0].tzinfo
+    if type(zone) not in (dt.timezone, ZoneInfo):
+        return inferred_column(values)
+    if (column := times.in_one_zone(values)) is None:
+        return None
+    if (first := inferred_column(values[:1])) is not None:
+        return column.view(first.type)
+    return wrapped.wrap(column, edge(zone)) if edge else None
 
 
 def _decimals(values: Sequence[Any]) -> pa.Array | None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from task_runtime.records import arrays, columns, mixed
+from task_runtime.records import arrays, columns, mixed, wrapped
 from task_runtime.records.columns import PICKLED
 from task_runtime.records.layout import SHAPE, Layout, Records, layout_of
 from task_runtime.records.reading import value_pieces
@@ -109,6 +110,10 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     both = first, second
     if first == second:
         return first
+    if any(map(wrapped.is_wrapped, both)):
+        if not all(map(wrapped.is_wrapped, both)) or first[0].name != second[0].name:
+            return PICKLED
+        return pa.struct([(first[0].name, _common_type(first[0].type, second[0].type))])
     if any(map(columns.is_tuple, both)):
         if not all(map(columns.is_tuple, both)) or first.num_fields != second.num_fields:
             return _mixed_type(first, second)
@@ -172,12 +177,16 @@ def _convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
     if columns.is_pickled(kind):
-        return pa.concat_arrays([columns.pickled_column(part) for part in value_pieces(column)])
+        parts: Iterable[Iterable[Any]] = value_pieces(column)
+        if wrapped.is_wrapped(column.type):
+            parts = (wrapped.picklable(column, part) for part in parts)
+        return pa.concat_arrays(list(map(columns.pickled_column, parts)))
     if mixed.is_mixed(kind):
         (kinds, own), missing = _as_mixed(column), pa.nulls(len(column))
         wanted = mixed.field_types(kind).items()
         return mixed.assemble(kinds, {k: _convert(own.get(k, missing), t) for k, t in wanted})
-    if columns.is_tuple(kind):
+    if not columns.is_plain(kind):
         items = zip(column.flatten(), kind, strict=True)
-        return columns.tuple_column([_convert(item, field.type) for item, field in items])
+        converted = [_convert(item, field.type) for item, field in items]
+        return pa.StructArray.from_arrays(converted, fields=list(kind))
     return pa.nulls(len(column), kind) if _types.is_null(column.type) else column.cast(kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import pickle
 import weakref
 from collections.abc import Iterable
@@ -45,8 +46,16 @@ class RecordPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.definitions: list[bytes] = []
         self._room = _DEFINITIONS_LIMIT_BYTES if share_classes else 0
         self._reductions: dict[type, Any] = {}
+        self._members: dict[tuple[type, str], Pickled] = {}
 
     def snapshot(self, value: Any) -> Pickled:
+        if type(type(value)) is not enum.EnumType or value._name_ is None:
+            return self._dumps(value)
+        if (member := (type(value), value._name_)) not in self._members:
+            self._members[member] = self._dumps(value)
+        return self._members[member]
+
+    def _dumps(self, value: Any) -> Pickled:
         try:
             pickle.Pickler.dump(self, value)
             return Pickled(b"".join(self._parts))
@@ -56,9 +65,8 @@ class RecordPickler(cloudpickle.Pickler):  # type: ignore[misc]
             ) from error
         finally:
             self._parts.clear()
-            self.memo: dict[
-                int, Any
-            ] = {}  # `clear_memo` would stay as slow as the largest object has made it.
+            # `clear_memo` would stay as slow as the largest object has made it.
+            self.memo: dict[int, Any] = {}
 
     def reducer_override(self, obj: Any) -> Any:
         if not isinstance(obj, type):

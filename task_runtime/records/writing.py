@@ -11,6 +11,7 @@ import pyarrow as pa
 from minicluster.api.ports import Output
 from task_runtime.records.columns import SCALARS, to_column
 from task_runtime.records.pickling import Pickled, RecordPickler
+from task_runtime.records.wrapped import NUMPY_SCALARS, is_named_tuple
 
 PAIR_COLUMNS = ("key", "value")
 
@@ -30,7 +31,7 @@ class BatchingOutput(Output):
     A subclass calls `super().__init__()`, and `flush()` when it closes.
     """
 
-    _MIXES = False  # Whether `accept` takes mixed columns.
+    _IS_EDGE = False  # If so, `accept` also takes mixed and wrapped columns.
 
     def __init__(self) -> None:
         self._keys: list[Any] = []
@@ -62,7 +63,7 @@ class BatchingOutput(Output):
         if type(value) not in FIXED_SIZE and not (
             type(value) is tuple and len(value) <= _FEW_ITEMS and self._weigh_tuple(value)
         ):
-            value = self._snapshot(value)
+            value = self._snapshot(value, self._IS_EDGE)
         self._keys.append(key)
         self._values.append(value)
         self._room -= 1
@@ -117,7 +118,8 @@ class BatchingOutput(Output):
             spans = zip(stretches, ends, strict=True)
             self._accept_rows([(names, cells[a:b]) for (names, a), b in spans if a < b])
         if self._keys:
-            columns = [to_column(each, mix=self._MIXES) for each in (self._keys, self._values)]
+            edge = self._pickled if self._IS_EDGE else None
+            columns = [to_column(each, edge=edge) for each in (self._keys, self._values)]
             self._keys, self._values = [], []
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
 
@@ -128,15 +130,23 @@ class BatchingOutput(Output):
     def _new_pickler(self) -> RecordPickler:
         return RecordPickler()
 
-    def _snapshot(self, value: Any) -> Any:
+    def _pickled(self, value: Any) -> Pickled:
+        if self._pickler is None:
+            self._pickler = self._new_pickler()
+        return self._pickler.snapshot(value)
+
+    def _snapshot(self, value: Any, may_wrap: bool = False) -> Any:
         """`value`, or its pickle if it could change."""
         kind = type(value)
         if kind in FIXED_SIZE:
             return value
         if kind is not str and kind is not bytes:
-            if self._pickler is None:
-                self._pickler = self._new_pickler()
-            value = self._pickler.snapshot(value)
+            if may_wrap and (
+                kind in NUMPY_SCALARS
+                or (isinstance(value, tuple) and is_named_tuple(kind) and self._weigh_tuple(value))
+            ):
+                return value
+            value = self._pickled(value)
         self._room -= len(value) >> _UNIT_BITS
         return value
 
@@ -144,7 +154,7 @@ class BatchingOutput(Output):
         """Tuples of scalars stay as they are, to become typed columns."""
         if type(key) is tuple and self._weigh_tuple(key):
             return key
-        snapshot = self._snapshot(key)
+        snapshot = self._snapshot(key, self._IS_EDGE)
         if type(snapshot) is Pickled:
             self._check_key(key)
         return snapshot
@@ -160,7 +170,11 @@ class BatchingOutput(Output):
             if kind is str or kind is bytes:
                 if len(item) > SHORT:
                     self._room -= len(item) >> _UNIT_BITS
-            elif kind not in FIXED_SIZE and not (kind is tuple and self._weigh_tuple(item)):
+            elif kind not in FIXED_SIZE and not (
+                self._weigh_tuple(item)
+                if kind is tuple
+                else self._IS_EDGE and kind in NUMPY_SCALARS
+            ):
                 return False
         return True
 

@@ -28,10 +28,9 @@ def is_key_type(kind: pa.DataType) -> bool:
     """The values of a pickled column can only be checked one by one."""
     if kind.id == _DICTIONARY:
         return is_key_type(kind.value_type)
-    if columns.is_tuple(kind) or mixed.is_mixed(kind):
+    if not columns.is_plain(kind):
         return all(is_key_type(item.type) for item in kind)
-    known = kind.id in arrays.OFFSET_DTYPES or columns.is_pickled(kind)
-    return known or any(test(kind) for test in _KEY_TYPE_TESTS)
+    return kind.id in arrays.OFFSET_DTYPES or any(test(kind) for test in _KEY_TYPE_TESTS)
 
 
 def unpacked(column: pa.Array) -> pa.Array:
@@ -42,10 +41,10 @@ def unpacked(column: pa.Array) -> pa.Array:
 
 
 def components(column: pa.Array) -> list[pa.Array]:
-    """For tuples and mixed values, the simpler columns that order them. Else none."""
-    if mixed.is_mixed(column.type):
-        return mixed.ordering_columns(column)
-    return column.flatten() if columns.is_tuple(column.type) else []
+    """For tuples, mixed and wrapped values, the simpler columns that order them. Else none."""
+    if columns.is_plain(column.type) or columns.is_pickled(column.type):
+        return []
+    return mixed.ordering_columns(column) if mixed.is_mixed(column.type) else column.flatten()
 
 
 def comparable(column: pa.Array) -> pa.Array:

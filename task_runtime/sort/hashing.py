@@ -16,7 +16,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from minicluster.api.keys import epoch_microseconds, plain_key
-from task_runtime.records import arrays, columns, mixed
+from task_runtime.records import arrays, columns, mixed, wrapped
 from task_runtime.records.arrays import Vector
 from task_runtime.records.reading import ROWS_AT_ONCE, value_pieces
 from task_runtime.sort import digits
@@ -60,6 +60,8 @@ def _words(column: pa.Array) -> Vector:
         return np.full(len(column), _NONE_WORD, np.uint64)
     if columns.is_tuple(kind):
         return _fold([_words(item) for item in column.flatten()], len(column))
+    if wrapped.is_wrapped(kind):
+        return _words(column.field(0))
     if mixed.is_mixed(kind):
         return _mixed_words(column)
     words = _typed_words(column).view(np.uint64)

@@ -8,6 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 import cloudpickle
+import numpy as np
 from support.shuffle import Feed, Output, Task
 
 from minicluster.api.config import Config
@@ -105,6 +106,8 @@ def rank(key):
     """Compares as keys are promised to, by Python's own comparisons."""
     if key is None:
         return (0,)
+    if isinstance(key, np.generic):
+        return rank(key.item())
     if isinstance(key, int | float | Decimal):
         if key != key:
             return (2,)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from support.edges import Edge, grouped, rank
 
 from minicluster.api.edges import BatchPartitioner, Broadcast, RangePartitioner, ScatterGather
 from minicluster.api.errors import FatalError
+
+PARIS = ZoneInfo("Europe/Paris")
 
 
 @pytest.fixture
@@ -345,3 +348,28 @@ def test_huge_values_keep_their_order_among_small_ones(edge, partitioner, memory
     parts = [made.groups(0), made.groups(1)]
     assert all(part and part == sorted(part, key=lambda group: rank(group[0])) for part in parts)
     assert sorted(parts[0] + parts[1], key=lambda group: rank(group[0])) == grouped(pairs)
+
+
+@pytest.mark.parametrize("zone", [dt.UTC, dt.timezone(dt.timedelta(hours=1), "X"), PARIS])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        dt.datetime(2025, 7, 1, tzinfo=dt.timezone(dt.timedelta(hours=1), "Y")),
+        dt.datetime(2025, 7, 1),
+        dt.datetime(2025, 3, 30, 2, 30, tzinfo=PARIS),  # The clocks skipped it.
+        dt.datetime(2025, 10, 26, 2, 30, tzinfo=PARIS, fold=1),
+        dt.datetime(1, 1, 1, tzinfo=PARIS),
+    ],
+)
+def test_times_keep_their_zones_and_clock_readings(edge, zone, odd):
+    usual = [(i, dt.datetime(2025, i, 1, tzinfo=zone)) for i in (1, 7)]
+    made = edge(Broadcast()).produce(*usual).produce(*usual, (0, odd)).produce((0, odd), *usual)
+    assert repr(made.pairs()) == repr([*usual, *usual, (0, odd), (0, odd), *usual])
+
+
+def test_named_tuples_of_several_classes_do_not_repeat_their_classes(edge):
+    left, right = collections.namedtuple("left", "a"), collections.namedtuple("right", "a b")
+    pairs = [(i, left(i)) for i in range(500)], [(i, right(i, "b")) for i in range(500)]
+    made = edge().produce(*pairs[0], lambda output: output.flush(), *pairs[1])
+    assert repr(made.groups()) == repr(grouped(pairs[0] + pairs[1]))
+    assert made.output_counters["OUTPUT_BYTES_PHYSICAL"] < 1000 * 250

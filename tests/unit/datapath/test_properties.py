@@ -2,9 +2,12 @@
 
 import datetime as dt
 import tempfile
+from collections import namedtuple
 from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -29,7 +32,8 @@ quick = settings(
     suppress_health_check=list(HealthCheck),
 )
 
-ZONES = st.sampled_from([dt.UTC, dt.timezone(dt.timedelta(hours=-3))])
+ZONES = st.sampled_from([dt.UTC, dt.timezone(dt.timedelta(hours=-3)), ZoneInfo("Europe/Paris")])
+Point = namedtuple("Point", "x y")
 SCALARS = [
     st.none(),
     st.booleans(),
@@ -42,6 +46,10 @@ SCALARS = [
     st.text("ab\0é", max_size=20),
     st.text(st.characters() | st.just("\ud800"), max_size=3),
     st.binary(max_size=2),
+    st.integers(2**63 - 2, 2**64 - 1),
+    st.integers(-2, 2).map(np.int32),
+    st.floats(width=32).map(np.float32),
+    st.builds(Point, st.integers(0, 2), st.none() | st.text("a", max_size=1)),
     st.dates(),
     st.datetimes(),
     st.datetimes(dt.datetime(2, 1, 1), dt.datetime(9998, 1, 1), timezones=ZONES),
@@ -163,7 +171,7 @@ def test_canonical_forms_compare_as_keys_do(first, second):
 @quick
 @given(KEY_KINDS.flatmap(lambda keys: st.lists(keys, min_size=1, max_size=8)))
 def test_a_typed_column_holds_and_hashes_keys_as_their_pickles_do(keys):
-    typed = to_column([keys[-1], *keys], mix=True).slice(1)
+    typed = to_column([keys[-1], *keys], edge=cloudpickle.dumps).slice(1)
     assert repr(to_values(typed)) == repr(keys)
     expected = hash_partitions(pickled_column(keys), 1000).tolist()
     assert hash_partitions(typed, 1000).tolist() == expected
@@ -172,7 +180,7 @@ def test_a_typed_column_holds_and_hashes_keys_as_their_pickles_do(keys):
 @quick
 @given(st.lists(st.lists(PLAIN_KEY, min_size=1, max_size=4), min_size=1, max_size=4))
 def test_plain_keys_of_several_types_are_joined_and_sorted_without_pickles(parts):
-    columns = [to_column(keys, mix=True) for keys in parts]
+    columns = [to_column(keys, edge=cloudpickle.dumps) for keys in parts]
     layouts = [layout_of(pa.schema([("key", column.type)]), (0,), True) for column in columns]
     joined = join([Records(*each) for each in zip(layouts, zip(columns), strict=True)])
     assert "pickle" not in str(joined.key.type)
@@ -219,7 +227,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_kernel_sorts_large_columns_stably(shape, descending):
     keys = SHAPES[shape](np.random.default_rng(1))
-    column = to_column([keys[0], *keys], mix=True).slice(1)
+    column = to_column([keys[0], *keys], edge=cloudpickle.dumps).slice(1)
     sorter = Sorter(len(keys))
     sorter.by(column, descending)
     ranks = list(map(rank, keys))
