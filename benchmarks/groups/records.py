@@ -111,9 +111,7 @@ Reader = Callable[[str, Groups], Iterator[tuple[Any, Any]]]
 
 
 def _write(name: str, records: int, ctx: mc.Context) -> None:
-    out = ctx.output()
-    for key, value in _pairs(name, records, ctx.task_index):
-        out.write(key, value)
+    ctx.output().write_all(_pairs(name, records, ctx.task_index))
 
 
 def _read(name: str, reader: Reader, ctx: mc.Context) -> None:

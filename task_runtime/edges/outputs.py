@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from itertools import starmap
 from typing import Any
 
@@ -69,6 +70,10 @@ class EdgeOutput(BatchingOutput):
             self._piece_weight = self._piece_weight // 2 + 1
             if not self._combiner:
                 self._piece_weight = min(self._piece_weight, enough)
+
+    def write_all(self, pairs: Iterable[tuple[Any, Any]] | Mapping[Any, Any]) -> None:
+        items = pairs.items() if isinstance(pairs, Mapping) else pairs
+        super().write_all(self._take_small_pairs(iter(items)))
 
     def accept(self, batch: pa.RecordBatch, pairs: bool) -> None:
         ctx = self._ctx

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -70,6 +71,22 @@ class BatchingOutput(Output):
         if self._room <= 0:
             self.flush()
 
+    def _take_small_pairs(self, pairs: Iterator[Any]) -> Iterable[Any]:
+        """Write pairs while they are small scalars, without a call for each. Returns the rest."""
+        keys, values = self._keys, self._values
+        for pair in pairs:
+            match pair:
+                case key, value if (
+                    len(key) <= SHORT if type(key) is str else type(key) in FIXED_SIZE
+                ) and (len(value) <= SHORT if type(value) is str else type(value) in FIXED_SIZE):
+                    keys.append(key)
+                    values.append(value)
+                    if len(keys) >= _WAITING_UNITS:
+                        self.flush()
+                case _:
+                    return chain([pair], pairs)
+        return ()
+
     def write_row(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict or tuple(row) != self._names or self._keys:
             self._enter_stretch(row)
@@ -120,7 +137,8 @@ class BatchingOutput(Output):
         if self._keys:
             edge = self._pickled if self._IS_EDGE else None
             columns = [to_column(each, edge=edge) for each in (self._keys, self._values)]
-            self._keys, self._values = [], []
+            self._keys.clear()
+            self._values.clear()
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
 
     def _accept_rows(self, stretches: list[tuple[Names, list[Any]]]) -> None:

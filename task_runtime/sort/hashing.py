@@ -26,6 +26,7 @@ _HALF = np.uint64(32)
 _NONE_WORD = 0x5BD1E995
 _SHORT_BYTES = 16  # Longer strings are hashed one by one, which is then quicker.
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
+_INT64_DIGITS = 18
 _DAY_MILLISECONDS = 86_400_000
 
 
@@ -97,9 +98,23 @@ def _typed_words(column: pa.Array) -> Vector:
     if pa.types.is_timestamp(kind):
         ticks, tick = digits.signed(column), digits.NANOSECONDS[kind.unit]
         return ticks // 1000 if tick == 1 else ticks * (tick // 1000)
+    if pa.types.is_decimal128(kind) and (words := _small_decimal_words(column)) is not None:
+        return words
     if columns.is_pickled(kind):
         return arrays.fixed_values(columns.for_each_distinct(_words_by_value, column))
     return arrays.fixed_values(_words_by_value(column))
+
+
+def _small_decimal_words(column: pa.Array) -> Vector | None:
+    """As `_scalar_word`, if each number is a small integer or the quotient of two exact floats."""
+    low, high = arrays.fixed_values(column, "V16").view(np.int64).reshape(-1, 2).T
+    if not 0 <= column.type.scale <= _INT64_DIGITS or (high != low >> 63).any():
+        return None
+    unit = 10**column.type.scale
+    whole, fraction = np.divmod(low, unit)
+    if fraction[(low > 2**53) | (low < -(2**53))].any():
+        return None
+    return np.where(fraction == 0, whole, (low / float(unit)).view(np.int64))
 
 
 def _words_by_value(column: pa.Array) -> pa.Array:

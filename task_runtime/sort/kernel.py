@@ -101,9 +101,13 @@ class Sorter:
         """Those of these positions that equal a neighbour."""
         if self.order is None:
             return at
-        keep = self.tied[at].copy()
-        keep[:-1] |= keep[1:]
+        keep = self._has_tie(at)
         return at if keep.all() else _select(at, keep)
+
+    def _has_tie(self, at: Positions) -> Vector:
+        flags = self.tied[at].copy()
+        flags[:-1] |= flags[1:]
+        return flags
 
     def _split(self, at: Positions, digits: Vector, descending: bool) -> bool:
         """Order the tied groups at these positions by their digits. True if any was split."""
@@ -131,8 +135,7 @@ class Sorter:
             moved = self._sort(at, packed)
             if not unsorted_bits:
                 break
-            keep = self.tied[at].copy()
-            keep[:-1] |= keep[1:]
+            keep = self._has_tie(at)
             at = _select(at, keep)
             digits = digits[moved[keep]] & np.uint64(2**unsorted_bits - 1)
         return split

@@ -373,3 +373,21 @@ def test_named_tuples_of_several_classes_do_not_repeat_their_classes(edge):
     made = edge().produce(*pairs[0], lambda output: output.flush(), *pairs[1])
     assert repr(made.groups()) == repr(grouped(pairs[0] + pairs[1]))
     assert made.output_counters["OUTPUT_BYTES_PHYSICAL"] < 1000 * 250
+
+
+def test_write_all_keeps_the_order_and_the_moment_of_each_pair(edge):
+    items = []
+
+    def pairs(output):
+        yield from zip(range(10_000), "ab" * 5000, strict=True)
+        output.write_row({"key": -1, "value": "row"})
+        for number in range(3):
+            yield number, None
+            items.append(number)
+            yield number, items
+
+    made = edge(Broadcast()).produce(lambda output: output.write_all(pairs(output)))
+    first, rest = zip(range(10_000), "ab" * 5000, strict=True), [(-1, "row")]
+    for number in range(3):
+        rest += [(number, None), (number, list(range(number + 1)))]
+    assert made.pairs() == [*first, *rest]

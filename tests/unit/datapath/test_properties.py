@@ -198,6 +198,14 @@ def test_decimals_keep_every_digit_and_their_scale(exponent, numbers):
         assert column.type == pa.decimal128(38, -exponent)
 
 
+@quick
+@given(st.integers(0, 20), st.lists(st.integers(-(2**54), 2**54) | st.integers(), min_size=1))
+def test_decimal_columns_hash_as_their_values_do(scale, numbers):
+    values = [Decimal(f"{n * 10 ** (n % 2 * scale)}E-{scale}") for n in numbers]
+    expected = hash_partitions(pickled_column(values), 1 << 30).tolist()
+    assert hash_partitions(to_column(values), 1 << 30).tolist() == expected
+
+
 def words(random, alphabet, lengths, prefix=""):
     return [prefix + "".join(random.choice(alphabet, n)) for n in random.choice(lengths, 3000)]
 
