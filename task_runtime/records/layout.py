@@ -147,7 +147,10 @@ class Records:
 
 def are_huge(parts: Sequence[Records]) -> bool:
     """Whether to order these rows one by one, where they lie, and not by joining their columns."""
-    return sum([part.size_bytes - _HUGE_ROW_BYTES * part.rows for part in parts]) > 0
+    least = _HUGE_ROW_BYTES * sum([part.rows for part in parts])
+    # Whole buffers are ten times as quick to measure as the share of them that a slice uses.
+    most = sum([column.get_total_buffer_size() for part in parts for column in part.columns])
+    return most > least and sum([part.size_bytes for part in parts]) > least
 
 
 def _even_bytes(column: pa.Array, offsets: list[Vector]) -> int:
