@@ -49,7 +49,6 @@ class Planner:
     def advance(self) -> None:
         """Tell the managers what has happened since the last call."""
         run = self.run
-        self._initializers.wake_waiters()
         self._sort_news()
         vertex = run.vertices[0]
         try:
@@ -67,6 +66,8 @@ class Planner:
         except BaseException as error:
             why = f"{explain(error)}\n\nVertex {vertex.name!r} could not be planned."
             run.fail(journal.AM_USERCODE_FAILURE, why, vertex)
+        # Only now, since a vertex that was given no tasks has just succeeded.
+        self._initializers.wake_waiters()
         self._stalls.check()
 
     def _sort_news(self) -> None:

@@ -112,6 +112,17 @@ def test_events_of_winning_attempts_prune_splits(each_mode, tmp_path, decades):
     assert totals == [100 * decade + 45 for decade in decades]
 
 
+def test_an_initializer_hears_of_a_vertex_that_is_given_no_tasks_late(each_mode, tmp_path):
+    class NoneAfterAll(mc.VertexManager):
+        def on_source_task_completed(self, ctx, vertex, task, output_bytes):
+            ctx.set_parallelism(0)
+
+    dag = summing(tmp_path, copy, 1, pruner="prune")
+    first = dag.vertex("first", lambda ctx: None, 1)
+    dag.edge(first, dag.vertex("prune", copy, manager=NoneAfterAll()))
+    assert each_mode.run(dag).collected("total") == [[0, 0, 0]]
+
+
 class InReport(mc.Output):
     """An edge with no files: the record travels in the output's report."""
 
