@@ -124,7 +124,8 @@ class Edge:
         self.previous_member: Edge | None = None  # Of the same group.
         self.source_offset = 0  # Where its tasks begin among the sources of a group's input.
         movement = cast("Movement", EdgePlan.Movement.Name(plan.movement))
-        self.totals = InEdge(movement, plan.concurrent, 0, destination.plan.inputs[self.input].name)
+        name = destination.plan.inputs[input].name
+        self.totals = InEdge(movement, plan.concurrent, 0, name, ranged=plan.ranged)
         self.routes: list[list[Span]] = []
         # By source task: its output as it goes on the wire, or b"" while there is none.
         self.outputs: list[bytes] = []

@@ -108,8 +108,9 @@ class FairShuffleVertexManager(ShuffleVertexManager):
     def _divide(self, ctx: VertexManagerContext, partitions: int) -> list[_Share]:
         edges = list(self._edges.values())
         desired = self._desired_bytes(ctx.conf)
-        # With several edges, a divided partition would keep equal keys of a join apart.
-        may_divide = ctx.conf[master.FAIR_PARALLEL] == "fair_parallelism" and len(edges) == 1
+        # A divided partition would keep equal keys of a join apart, or unsort a range.
+        is_divisible = len(edges) == 1 and not edges[0].ranged
+        may_divide = is_divisible and ctx.conf[master.FAIR_PARALLEL] == "fair_parallelism"
         shares: list[_Share] = []
         room = -1
         for partition, size in enumerate(self._expected_sizes(partitions)):

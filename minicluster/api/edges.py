@@ -84,6 +84,11 @@ class EdgeKind:
         """The number of destination tasks, if the edge fixes it."""
         return None
 
+    @property
+    def ranged(self) -> bool:
+        """Whether its partitions are consecutive ranges of keys."""
+        return isinstance(self._shuffle.partitioner, RangePartitioner)
+
     def output(self) -> Deferred | Output:
         return Deferred("task_runtime.edges.outputs:EdgeOutput", self._shuffle)
 

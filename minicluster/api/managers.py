@@ -63,6 +63,7 @@ class InEdge:
     output_records: int = 0
     # Summed over completed tasks, as `tez.runtime.report.partition.stats` rounds them.
     partition_bytes: list[int] = field(default_factory=list)
+    ranged: bool = False  # Its partitioner is a RangePartitioner.
 
 
 class VertexManagerContext(Protocol):

@@ -132,6 +132,7 @@ class _Compiler:
                 destination=self._index[edge.destination],
                 movement=EdgePlan.Movement.Value(kind.movement),
                 concurrent=kind.concurrent,
+                ranged=kind.ranged,
                 output_name=edge.output_name,
                 output=output,
                 manager=manager,

@@ -93,7 +93,7 @@ class EdgeInputPlan(_message.Message):
     def __init__(self, name: _Optional[str] = ..., input: _Optional[_Union[Blob, _Mapping]] = ..., edges: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class EdgePlan(_message.Message):
-    __slots__ = ("source", "destination", "movement", "concurrent", "output_name", "output", "manager")
+    __slots__ = ("source", "destination", "movement", "concurrent", "output_name", "output", "manager", "ranged")
     class Movement(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         SCATTER_GATHER: _ClassVar[EdgePlan.Movement]
@@ -111,6 +111,7 @@ class EdgePlan(_message.Message):
     OUTPUT_NAME_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
     MANAGER_FIELD_NUMBER: _ClassVar[int]
+    RANGED_FIELD_NUMBER: _ClassVar[int]
     source: int
     destination: int
     movement: EdgePlan.Movement
@@ -118,7 +119,8 @@ class EdgePlan(_message.Message):
     output_name: str
     output: Blob
     manager: Blob
-    def __init__(self, source: _Optional[int] = ..., destination: _Optional[int] = ..., movement: _Optional[_Union[EdgePlan.Movement, str]] = ..., concurrent: bool = ..., output_name: _Optional[str] = ..., output: _Optional[_Union[Blob, _Mapping]] = ..., manager: _Optional[_Union[Blob, _Mapping]] = ...) -> None: ...
+    ranged: bool
+    def __init__(self, source: _Optional[int] = ..., destination: _Optional[int] = ..., movement: _Optional[_Union[EdgePlan.Movement, str]] = ..., concurrent: bool = ..., output_name: _Optional[str] = ..., output: _Optional[_Union[Blob, _Mapping]] = ..., manager: _Optional[_Union[Blob, _Mapping]] = ..., ranged: bool = ...) -> None: ...
 
 class SinkPlan(_message.Message):
     __slots__ = ("name", "vertices", "output", "committer")

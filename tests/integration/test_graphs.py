@@ -232,6 +232,24 @@ def test_the_fair_manager_spreads_a_hot_key_and_loses_nothing(each_mode):
     assert result.counters["job"]["read"] == 3 * 2009
 
 
+@pytest.mark.parametrize("bounds", [None, [50]])
+def test_the_fair_manager_leaves_ranges_sorted(each_mode, bounds):
+    def numbers(ctx):
+        ctx.output().write_all((n, None) for n in range(ctx.task_index, 100, 2))
+
+    def keys(ctx):
+        ctx.output().write_all((key, None) for key, _ in ctx.input())
+
+    conf = {
+        "tez.fair-shuffle-vertex-manager.enable.auto-parallel": "fair_parallelism",
+        "tez.fair-shuffle-vertex-manager.desired-task-input-size": 1,
+    }
+    dag = mc.DAG("sort", conf)
+    kind = mc.ScatterGather(partitioner=mc.RangePartitioner(bounds))
+    dag.edge(dag.vertex("a", numbers, 2), collecting(dag, keys, 2), kind)
+    assert [key for key, _ in each_mode.run(dag).collected()] == list(range(100))
+
+
 @pytest.mark.parametrize("kind", [mc.ScatterGather(), mc.Broadcast()], ids=["shuffle", "broadcast"])
 @pytest.mark.parametrize(("producers", "consumers"), [(0, 2), (2, 0)])
 def test_either_end_of_an_edge_may_have_no_tasks(each_mode, kind, producers, consumers):
