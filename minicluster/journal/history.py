@@ -6,8 +6,10 @@ Tez's names, as text.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import functools
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from minicluster.api.counters import Counters
@@ -89,10 +91,16 @@ class DagHistory:
         edges = (edge for given in self.plan.vertices[vertex.index].inputs for edge in given.edges)
         return {edge: self.by_index[self.plan.edges[edge].source] for edge in edges}
 
+    @functools.cached_property
+    def _output_positions(self) -> list[int]:
+        """Of each edge, among its source's."""
+        numbers: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        return [next(numbers[edge.source]) for edge in self.plan.edges]
+
     def carried(self, edge: int) -> Load:
         """What the finished tasks of its source have written to it."""
         source = self.plan.edges[edge].source
-        position = sum(earlier.source == source for earlier in self.plan.edges[:edge])
+        position = self._output_positions[edge]
         reports = (attempt.report for attempt in self.by_index[source].winners.values())
         outputs = [o for r in reports if r is not None for o in r.outputs[position : position + 1]]
         return Load(sum(o.size_bytes for o in outputs), sum(o.records for o in outputs))

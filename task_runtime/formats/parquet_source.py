@@ -85,11 +85,15 @@ def _batch_rows(
 ) -> int:
     """A batch length that divides these row groups evenly, within `batch_bytes`."""
     groups = [file.metadata.row_group(index) for index in run]
-    # Encoded sizes can be far below the truth, as when a dictionary holds long values.
-    probe = next(file.iter_batches(_PROBE_ROWS, run[:1], columns, use_threads=False))
-    row_bytes = max(
-        1, probe.nbytes / probe.num_rows, *(g.total_byte_size / g.num_rows for g in groups)
-    )
+    fields = [field for field in file.schema_arrow if not columns or field.name in columns]
+    fixed = {f for f in fields if pa.types.is_primitive(f.type) or pa.types.is_decimal(f.type)}
+    decoded = sum(field.type.bit_width for field in fixed) / 8
+    # Encoded sizes can be far below the truth, as when a dictionary holds long values. Looking
+    # costs a page of each column, so those of a known width are left out.
+    if varying := [field.name for field in fields if field not in fixed]:
+        probe = next(file.iter_batches(_PROBE_ROWS, run[:1], varying, use_threads=False))
+        decoded += probe.nbytes / probe.num_rows
+    row_bytes = max(1, decoded, *(g.total_byte_size / g.num_rows for g in groups))
     limit = max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes)))
     rows: int = sum(group.num_rows for group in groups)
     return math.ceil(rows / math.ceil(rows / limit))

@@ -254,3 +254,11 @@ def test_compression_is_as_asked_and_only_repeats_get_a_dictionary(tmp_path, sta
 def test_bad_options_are_refused_at_once(options):
     with pytest.raises(InvalidDAG):
         ParquetSink("out", **options)
+
+
+@pytest.mark.parametrize("columns", [None, ["none"], ["flag"], ["a.b", "list"]])
+def test_columns_of_any_width_are_read(tmp_path, columns):
+    table = pa.table({"none": [None] * 9, "flag": [True] * 9, "a.b": ["x"] * 9, "list": [[1]] * 9})
+    pq.write_table(table, tmp_path / "f.parquet")
+    rows = SourceRun(ParquetSource(tmp_path, columns=columns)).rows()
+    assert rows == table.select(columns or table.schema.names).to_pylist()
