@@ -79,8 +79,15 @@ def history_command(
 
 
 def _write(path: str, text: str) -> None:
+    from minicluster.fs.copying import replacing
+    from minicluster.fs.local import base_of
+
+    is_stream = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    place = path if is_stream else os.path.realpath(os.path.join(base_of(path), path))
     try:
-        with click.open_file(path, "wb") as file:
+        with click.open_file(place, "wb") if is_stream else replacing(place) as file:
+            if os.path.isfile(place) and not is_stream:
+                os.fchmod(file.fileno(), os.stat(place).st_mode)
             file.write(text.encode())
     except OSError as error:
         error.filename = path

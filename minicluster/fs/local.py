@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from minicluster.api.errors import InvalidDAG
+from minicluster.api.errors import InvalidDAG, Refused
 from minicluster.fs.interface import Entry, FileSystem
 
 if TYPE_CHECKING:
@@ -121,4 +121,15 @@ def _base_and_rest(path: str) -> tuple[str, str]:
         )
     if (home := os.path.expanduser(first)) != first:
         return home, rest
-    return "/" if os.path.isabs(path) else os.getcwd(), path
+    return base_of(path), path
+
+
+def base_of(path: str) -> str:
+    """The folder that `path`, taken as it is spelled, starts from."""
+    try:
+        return "/" if os.path.isabs(path) else os.getcwd()
+    except FileNotFoundError:
+        raise Refused(
+            f"{path!r} is a relative path, but the current folder has been deleted. Change to a "
+            "folder that exists, or give an absolute path."
+        ) from None

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import resource
 import subprocess
 
 import pytest
@@ -47,6 +48,23 @@ def test_a_trace_has_each_attempt_on_its_container_with_no_overlap(site):
     for first, second in itertools.pairwise(slices):
         assert first["tid"] != second["tid"] or first["ts"] + first["dur"] <= second["ts"]
     assert "node-2 was lost" in [event["name"] for event in events if event["ph"] == "i"]
+
+
+def test_a_report_replaces_an_old_one_only_when_it_is_whole(site, tmp_path):
+    (report := tmp_path / "report.html").write_text("old")
+    report.chmod(0o600)
+    words = "history", site.result.app_id, "--html", report
+    cut_short = subprocess.run(
+        site.command(*words),
+        env=site.env,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert f"{report}: File too large" in cut_short.stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    site.run(*words)
+    assert report.stat().st_size > 1000 and report.stat().st_mode & 0o777 == 0o600
 
 
 def test_logs_filters_by_vertex_task_and_attempt(site):
