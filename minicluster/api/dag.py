@@ -20,6 +20,7 @@ from minicluster.api.loading import Deferred
 from minicluster.api.managers import MAX_TASKS, VertexManager
 from minicluster.api.processor import Processor
 from minicluster.fs import filesystem, is_url
+from minicluster.fs.local import base_of
 
 if TYPE_CHECKING:
     from minicluster.api.processor import ProcessorLike
@@ -182,7 +183,8 @@ class DAG:
             if is_url(absolute := path_text(path)):
                 absolute = filesystem(absolute).absolute(absolute)
             else:
-                absolute = os.path.abspath(os.path.expanduser(path))
+                given = os.path.expanduser(path)
+                absolute = os.path.normpath(os.path.join(base_of(given), given))
             if absolute not in self.shipped:
                 self.shipped.append(absolute)
 

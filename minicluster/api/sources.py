@@ -203,7 +203,8 @@ class ListSource(Source):
     def __init__(self, items: Iterable[Any]) -> None:
         if isinstance(items, str | bytes) or not isinstance(items, Iterable):
             raise InvalidDAG(f"ListSource takes a list of items, not a {type(items).__name__}.")
-        if isinstance(items, Mapping) or hasattr(items, "columns"):
+        # A query's result or a worksheet may have `columns` too, but it iterates as rows.
+        if isinstance(items, Mapping) or (hasattr(items, "columns") and hasattr(items, "shape")):
             raise InvalidDAG(
                 f"Iterating a {type(items).__name__} gives its keys or columns, not its records. "
                 "Give ListSource a list, as from .items() or .to_dict('records')."

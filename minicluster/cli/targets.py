@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import minicluster.examples
 from minicluster.api.dag import DAG
 from minicluster.api.errors import DAGFailed, MiniClusterError, Refused
+from minicluster.fs.local import base_of
 
 if TYPE_CHECKING:
     from minicluster.client.result import Result
@@ -91,7 +92,8 @@ def _load_module(place: str) -> ModuleType:
     if place.endswith(".py") or os.sep in place:
         return _load_file(place)
     if all(part.isidentifier() for part in place.split(".")):
-        sys.path.insert(0, os.getcwd())
+        with contextlib.suppress(FileNotFoundError):  # A deleted folder holds no module.
+            sys.path.insert(0, os.getcwd())
         try:
             return importlib.import_module(place)
         except ModuleNotFoundError as error:
@@ -107,7 +109,7 @@ def _load_file(given: str) -> ModuleType:
     """As `python job.py` would, but under another name than `__main__`."""
     import cloudpickle
 
-    path = os.path.abspath(given)
+    path = os.path.normpath(os.path.join(base_of(given), given))
     if not os.path.isfile(path):
         raise Refused(f"There is no job file {path}.")
     name = os.path.splitext(os.path.basename(path))[0]

@@ -163,6 +163,13 @@ def _python_path() -> str:
     given = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
     if not given:
         return ""
-    own = {os.getcwd(), os.path.dirname(os.path.realpath(sys.argv[0]))}
+    own = {*_real_paths("."), *map(os.path.dirname, _real_paths(sys.argv[0]))}
     own.discard(str(Path(__file__).resolve().parents[2]))  # Unless minicluster itself is there.
-    return os.pathsep.join(folder for folder in map(os.path.realpath, given) if folder not in own)
+    return os.pathsep.join(folder for folder in _real_paths(*given) if folder not in own)
+
+
+def _real_paths(*paths: str) -> Iterator[str]:
+    """Without the relative ones, if the current folder has been deleted."""
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            yield os.path.realpath(path)

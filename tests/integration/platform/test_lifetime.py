@@ -219,3 +219,12 @@ def test_a_state_directory_that_cannot_be_written_is_named(home):
     home.path.touch()
     with pytest.raises(Refused, match=f"{home.path}.*MINICLUSTER_HOME"):
         MiniCluster().start()
+
+
+def test_a_cluster_starts_from_a_deleted_folder(home, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(["relative", str(tmp_path)]))
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    with MiniCluster(nodes=1) as cluster:
+        assert [node.id for node in cluster.nodes] == ["node-0"]

@@ -10,6 +10,7 @@ import pytest
 from support.jobs import one_vertex
 
 import minicluster as mc
+from minicluster.cli.targets import load_target
 from minicluster.fs import filesystem
 
 
@@ -19,6 +20,14 @@ class NeedsArguments(mc.Processor):
 
     def run(self):
         pass
+
+
+class Rows(list):
+    columns = ("a",)
+
+
+class Frame(Rows):
+    shape = (0, 1)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +53,7 @@ MISTAKES = {
     r"run\(self, ctx\)": lambda: one_vertex(NeedsArguments(1)),
     "an instance of NeedsArguments": lambda: one_vertex(NeedsArguments),
     "Iterating a dict": lambda: mc.ListSource({"a": 1}),
-    "Iterating a Frame": lambda: mc.ListSource(type("Frame", (list,), {"columns": []})()),
+    "Iterating a Frame": lambda: mc.ListSource(Frame()),
     "list of names": lambda: mc.ParquetSource("in", columns=[0]),
     "lost a slash": lambda: filesystem(path := str(Path("madeup://b/out"))).absolute(path),
 }
@@ -136,3 +145,23 @@ def test_a_shipped_name_that_is_not_text_is_refused(local, tmp_path):
     dag.ship(tmp_path)
     with pytest.raises(mc.InvalidDAG, match="its name is not UTF-8"):
         local.submit(dag)
+
+
+def test_rows_that_name_their_columns_are_not_taken_for_a_data_frame():
+    assert mc.ListSource(Rows([(1,), (2,)])).items == [(1,), (2,)]
+
+
+def test_a_relative_path_in_a_deleted_folder_says_so(local, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    writing = mc.DAG("d")
+    writing.vertex("v", print, 1, sinks={"out": mc.TextSink("here")})
+    for attempt in (
+        lambda: writing.ship("here"),
+        lambda: load_target("here.py"),
+        lambda: local.run(writing),
+        lambda: local.run(one_vertex(print, sources={"in": mc.TextSource("here")})),
+    ):
+        with pytest.raises(mc.Refused, match=r"^'here.* current folder has been deleted"):
+            attempt()
+    assert load_target("os:getpid") is os.getpid
