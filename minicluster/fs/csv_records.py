@@ -78,9 +78,18 @@ def _past_title(head: bytes, start: int, known: bytes | None, dialect: Dialect) 
             cells = (
                 cell.strip(b' "').decode(errors="replace") for cell in line[1].split(delimiter)
             )
-            if wanted <= set(map(str.casefold, cells)):
+            above = head[lines[0].start() : line.start()]
+            if wanted <= set(map(str.casefold, cells)) and _is_title(above, delimiter, len(wanted)):
                 return line.start()
     return lines[0].start() if lines else len(head)
+
+
+def _is_title(above: bytes, delimiter: bytes, names_found: int) -> bool:
+    """Not the first part of a header that wraps, nor a table whose next row holds a name."""
+    if ends_in_quotes(above, delimiter, False):
+        return False
+    lines = _QUOTED.sub(b"q", above).splitlines()
+    return names_found > 1 or not any(delimiter in line.strip(b" " + delimiter) for line in lines)
 
 
 def title_lines(head: bytes, dialect: Dialect) -> int:

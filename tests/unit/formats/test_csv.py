@@ -92,6 +92,17 @@ def test_a_title_is_skipped_once_the_job_says_where_the_header_is(tmp_path, cont
     assert read(tmp_path, content, tasks, schema={"name": str}) == PEOPLE
 
 
+@pytest.mark.parametrize("schema", [{"id": str}, {"id": str, "name": str}])
+def test_a_header_cell_of_two_lines_is_no_title(tmp_path, schema):
+    rows = read(tmp_path, '"Price\nin EUR",id,name\n5,7,x\n', schema=schema)
+    assert rows == [{"Price\nin EUR": "5", "id": "7", "name": "x"}]
+
+
+def test_a_value_that_equals_a_missing_column_does_not_make_its_row_the_header(tmp_path):
+    with pytest.raises(FatalError, match="total"):
+        read(tmp_path, "item,sum\na,1\nTotal,1\nb,2\n", schema={"total": str})
+
+
 def test_more_lines_can_be_skipped_than_one_block_holds(tmp_path):
     content = ("x" * 999 + "\n") * 200 + "id,name\n007,Zoë\n8,NA\n"
     assert read(tmp_path, content, 5, skip_lines=200) == PEOPLE
