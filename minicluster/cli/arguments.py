@@ -130,7 +130,7 @@ def _convert(word: str, kind: Any) -> Any:
         return _convert(word, last)
     if origin is typing.Literal:
         return _choose(word, {str(choice): choice for choice in parts})
-    if origin is tuple and parts and ... not in parts:
+    if origin is tuple and len(parts) > 1 and ... not in parts:
         if len(words := word.split(",")) != len(parts):
             raise ValueError(f"{word!r} is not {len(parts)} values with commas between them.")
         return tuple(map(_convert, words, parts))

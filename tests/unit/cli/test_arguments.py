@@ -70,6 +70,13 @@ def test_each_part_of_a_tuple_has_its_own_type_and_any_name_fills_keywords():
         bind("job", build, ["7,7,7"])
 
 
+def test_a_tuple_of_one_type_takes_any_number_of_values():
+    def build(sizes: tuple[int]):
+        pass
+
+    assert bind("job", build, ["1,2"]).args == ((1, 2),)
+
+
 def test_an_option_that_both_the_command_and_the_job_take_is_not_guessed_at(tmp_path):
     (tmp_path / "job.py").write_text("def build(name='x'):\n    raise ValueError(f'got {name}')")
 
