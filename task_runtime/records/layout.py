@@ -21,7 +21,7 @@ SHAPE = "minicluster.columns"
 ROW_OVERHEAD_BYTES = 24
 
 # Copying a row of this size costs more than handling it by itself.
-_HUGE_ROW_BYTES = 256 * 1024
+_HUGE_ROW_BYTES = 128 * 1024
 _CACHED_LAYOUTS = 256
 _HEADER = struct.Struct("<?I")
 _UNVIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
