@@ -50,10 +50,10 @@ class BlockMap:
     def of_file(self, file: int, offset: int, count: int, right: str, reader: str) -> list[Block]:
         """From the block that holds `offset` on."""
         rows = self._db.execute(
-            "SELECT id, offset, length, tail_sum FROM blocks WHERE inode = ?1 AND offset >= "
-            "(SELECT max(offset) FROM blocks WHERE inode = ?1 AND offset <= ?2) "
-            "ORDER BY offset LIMIT ?3",
-            (file, offset, count),
+            "SELECT id, offset, length, tail_sum FROM blocks WHERE inode = :file AND offset >= "
+            "(SELECT max(offset) FROM blocks WHERE inode = :file AND offset <= :offset) "
+            "ORDER BY offset LIMIT :count",
+            {"file": file, "offset": offset, "count": count},
         )
         return [self._block(row, right, reader) for row in rows.fetchall()]
 

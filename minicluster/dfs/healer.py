@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 _SURVEY_INTERVAL_S = 0.5
 _RETRY_S = 2
 _DELETIONS_PER_REQUEST = 1000
-# With a damaged replica, or with other than the number wanted on the nodes in ?1. Fewest first.
+# With a damaged replica, or with other than the number wanted on the :nodes. Fewest first.
 _UNSETTLED = """
-    SELECT blocks.id, total(NOT damaged AND node IN (SELECT value FROM json_each(?1))) AS sound
+    SELECT blocks.id, total(NOT damaged AND node IN (SELECT value FROM json_each(:nodes))) AS sound
     FROM blocks JOIN inodes ON inodes.id = inode JOIN replicas ON block = blocks.id
     WHERE offset IS NOT NULL GROUP BY blocks.id
-    HAVING sound != min(replication, json_array_length(?1)) OR max(damaged) ORDER BY sound"""
+    HAVING sound != min(replication, json_array_length(:nodes)) OR max(damaged) ORDER BY sound"""
 
 
 class Healer:
@@ -75,7 +75,8 @@ class Healer:
         if self._has_work or time.monotonic() > self._retry_at:
             self._has_work, self._retry_at = False, math.inf
             with self._store.transaction():
-                unsettled = self._db.execute(_UNSETTLED, (json.dumps([*self._audited]),)).fetchall()
+                nodes = json.dumps([*self._audited])
+                unsettled = self._db.execute(_UNSETTLED, {"nodes": nodes}).fetchall()
             for block, _ in unsettled:
                 self._settle(block)
         for id in list(self._audited):
@@ -91,9 +92,9 @@ class Healer:
         with self._store.transaction():
             self._blocks.mark_damaged(id, expected.difference(held))
             self._db.execute(
-                "INSERT OR IGNORE INTO garbage SELECT ?1, value FROM json_each(?2) "
-                "WHERE NOT EXISTS (SELECT 1 FROM replicas WHERE block = value AND node = ?1)",
-                (id, json.dumps(held)),
+                "INSERT OR IGNORE INTO garbage SELECT :node, value FROM json_each(:held) "
+                "WHERE NOT EXISTS (SELECT 1 FROM replicas WHERE block = value AND node = :node)",
+                {"node": id, "held": json.dumps(held)},
             )
         self._audited[id] = node
 
