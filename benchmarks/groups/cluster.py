@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
 import time
 
@@ -21,11 +22,15 @@ def start(run: Run) -> Figures:
 
 def idle(run: Run) -> Figures:
     time.sleep(IDLE_SETTLE_SECONDS)
-    before = _cpu_seconds(_processes(run))
+    # Listed outside the sample, as for the peers: listing costs as much as a second of idling.
+    listed = _processes(run)
+    before = _cpu_seconds(listed)
     time.sleep(IDLE_SAMPLE_SECONDS)
+    spent = _cpu_seconds(listed) - before
     processes = _processes(run)
+    spent += _cpu_seconds([process for process in processes if process not in listed])
     return {
-        "idle_cpu_percent": 100 * (_cpu_seconds(processes) - before) / IDLE_SAMPLE_SECONDS,
+        "idle_cpu_percent": 100 * spent / IDLE_SAMPLE_SECONDS,
         "idle_pss_mib": sum(process.memory_full_info().pss for process in processes) / 2**20,
     }
 
@@ -58,7 +63,10 @@ def _processes(run: Run) -> list[psutil.Process]:
 
 def _cpu_seconds(processes: list[psutil.Process]) -> float:
     """With that of children that have ended, since idle containers are released meanwhile."""
-    times = [process.cpu_times() for process in processes]
+    times = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            times.append(process.cpu_times())
     return sum(t.user + t.system + t.children_user + t.children_system for t in times)
 
 

@@ -56,6 +56,9 @@ class NodeSpec(NamedTuple):
 
 
 def main(spec: NodeSpec) -> None:
+    # Importing aiohttp would parse the system's certificates, twice. This process trusts none of
+    # them, and starts no other.
+    os.environ["SSL_CERT_FILE"] = os.devnull
     asyncio.run(NodeManager(spec).run())
 
 
