@@ -155,8 +155,9 @@ class Client:
         if not isinstance(dag, DAG):
             raise InvalidDAG(f"A client runs a DAG, not {dag!r}.")
         scopes.warn_if_too_late(dag.conf, "DAG", self.conf)
+        in_force = self.conf | dag.conf
         for vertex in dag.vertices.values():
-            scopes.warn_if_too_late(vertex.conf, "vertex", self.conf | dag.conf)
+            scopes.warn_if_too_late(vertex.conf, "vertex", in_force)
         self._backend.warn_about(dag, self.conf)
         run = Run(dag)
         if faults:

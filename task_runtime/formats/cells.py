@@ -58,7 +58,7 @@ def row_by_row(parts: Sequence[pa.Array | bytes], rows: int) -> memoryview:
 
     Taking from one array of them all is twice as fast as Arrow's join.
     """
-    pool = [arrays.from_bytes([p], pa.binary()) if isinstance(p, bytes) else p for p in parts]
+    pool = [_one_row(part) if isinstance(part, bytes) else part for part in parts]
     order, start = np.empty((rows, len(pool)), np.int32), 0
     for place, part in enumerate(pool):
         order[:, place] = np.arange(start, start + len(part), dtype=np.int32)
@@ -67,14 +67,14 @@ def row_by_row(parts: Sequence[pa.Array | bytes], rows: int) -> memoryview:
 
 
 def concatenate(*parts: pa.Array | bytes) -> pa.Array:
-    arguments = [_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
+    arguments = [_one_row(part)[0] if isinstance(part, bytes) else part for part in (*parts, b"")]
     return pc.binary_join_element_wise(*arguments)
 
 
 @functools.lru_cache(maxsize=1024)
-def _scalar(text: bytes) -> pa.Scalar:
-    """Not `pa.scalar`, which imports pandas where it is installed."""
-    return arrays.from_bytes([text], pa.binary())[0]
+def _one_row(text: bytes) -> pa.Array:
+    """Not `pa.array`, which imports pandas where it is installed."""
+    return arrays.from_bytes([text], pa.binary())
 
 
 def content(column: pa.Array) -> memoryview:

@@ -14,7 +14,7 @@ import cloudpickle
 
 from minicluster.api.ports import Output, OutputReport, SinkContext
 from minicluster.fs import blobs, filesystem
-from task_runtime.formats.part import NamingFullDisk
+from task_runtime.formats.part import naming_full_disk
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -62,7 +62,7 @@ class CollectOutput(Output):
     def close(self) -> OutputReport:
         self._flush()
         if self._file:
-            with NamingFullDisk(self._folder):
+            with naming_full_disk(self._folder):
                 self._file.close()
         self._ctx.counters.add("OUTPUT_RECORDS", self._records)
         self._ctx.counters.add("OUTPUT_BYTES", self._size_bytes)
@@ -90,7 +90,7 @@ class CollectOutput(Output):
         if self._size_bytes <= _PAYLOAD_LIMIT_BYTES:
             self._payload += pickled
             return
-        with NamingFullDisk(self._folder):
+        with naming_full_disk(self._folder):
             (self._file or self._move_to_file()).write(pickled)
 
     def _move_to_file(self) -> BinaryIO:

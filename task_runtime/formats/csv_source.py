@@ -44,7 +44,6 @@ class CsvInput(SourceInput):
     ) -> None:
         self._encoding = encoding
         self._dialect = dialect
-        self._header = dialect.header
         self._declared = schema or pa.schema([])
         self._sample = sample
 
@@ -87,22 +86,22 @@ class CsvInput(SourceInput):
         )
         record = next(_records(first.data, delimiter))[0]
         bare = re.sub(_QUOTED, b"q", record)
-        padded = self._header and 0 < bare.count(delimiter) == bare.count(delimiter + b" ")
+        padded = self._dialect.header and 0 < bare.count(delimiter) == bare.count(delimiter + b" ")
         parse = pa.csv.ParseOptions(delimiter=delimiter.decode())
         line = (_unpadded(record, delimiter) if padded else record) + b"\n"
         names = _parse(line, None, parse, None).schema.names
         if b'"' not in record:
             names = [name.strip(" ") for name in names]
-        data_offset = first.offset + len(record) * self._header
+        data_offset = first.offset + len(record) * self._dialect.header
         width = len(names)
-        while self._header and len(names) > 1 and not names[-1]:
+        while self._dialect.header and len(names) > 1 and not names[-1]:
             names.pop()
         schema = self._schema_for(names, first)
         return _Layout(delimiter, schema, width - len(names), padded, data_offset)
 
     def _refuse_title(self, head: Block, start: int) -> None:
         """Unless the job has said where the header is, a lone cell there could be either."""
-        if not self._header or self._dialect.skip_lines or self._declared:
+        if not self._dialect.header or self._dialect.skip_lines or self._declared:
             return
         if lines := csv_records.title_lines(head.data, self._dialect):
             raise head.error(
@@ -114,7 +113,7 @@ class CsvInput(SourceInput):
     def _schema_for(self, first_record: list[str], place: Block) -> pa.Schema:
         declared = self._declared.names
         names = first_record
-        if not self._header:
+        if not self._dialect.header:
             names = [declared[i] if i < len(declared) else f"f{i}" for i in range(len(names))]
         elif respelled := {name.casefold(): name for name in declared if name not in names}:
             names = [n if n in declared else respelled.get(n.casefold(), n) for n in names]

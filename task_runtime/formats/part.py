@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from minicluster.api.config.formats import CACHED_BYTES
@@ -19,22 +20,17 @@ _UNCACHE_EVERY_BYTES = 8 << 20
 _WAITING_CHARACTERS = 32 * 1024
 
 
-class NamingFullDisk:
-    """A context manager, as a class: a generator would cost more than writing a run of lines."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            # Every node writes to this same folder, so another attempt would fare no better.
-            raise FatalError(
-                f"The disk that holds {self._folder} is full. "
-                "Free some space, or write somewhere else."
-            ) from None
+@contextlib.contextmanager
+def naming_full_disk(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Every node writes to this same folder, so another attempt would fare no better.
+        raise FatalError(
+            f"The disk that holds {folder} is full. Free some space, or write somewhere else."
+        ) from None
 
 
 def create_stream(path: str, compression: str | None) -> Any:
@@ -47,14 +43,13 @@ def create_stream(path: str, compression: str | None) -> Any:
 
 
 class PartOutput(Output):
-    """A format writes to `_path` inside `with self._writing`, and finishes with `_report`."""
+    """A format writes to `_path` inside `with self._writing()`, and finishes with `_report`."""
 
     def __init__(self, destination: Destination, extension: str) -> None:
         super().__init__()
         self._destination = destination
         self._extension = extension
         self._files = filesystem(destination.path)
-        self._writing = NamingFullDisk(destination.path)
         self._records = 0
         self._uncaching: threading.Thread | None = None
 
@@ -69,6 +64,9 @@ class PartOutput(Output):
     def _new_path(self) -> str:
         # Random, since a recovered master may number an attempt like one that still runs.
         return f"{self._destination.attempts}/{os.urandom(8).hex()}"
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        return naming_full_disk(self._destination.path)
 
     def _count(self, records: int, size_bytes: int) -> None:
         self._records += records
@@ -112,12 +110,12 @@ class LineOutput(PartOutput):
 
     def open(self, ctx: SinkContext) -> None:
         super().open(ctx)
-        with self._writing:
+        with self._writing():
             self._stream = create_stream(self._path, self._compression)
 
     def close(self) -> OutputReport:
         self._flush()
-        with self._writing:
+        with self._writing():
             self._stream.close()
         return self._report()
 
@@ -135,6 +133,6 @@ class LineOutput(PartOutput):
             self._write_bytes(data, count)
 
     def _write_bytes(self, data: Any, records: int) -> None:
-        with self._writing:
+        with self._writing():
             self._stream.write(data)
         self._count(records, len(data))

@@ -68,7 +68,7 @@ class TableOutput(PartOutput, RowGatherer):
         self._write_group()
         if self._writer is None or self._schema is None:
             return OutputReport()
-        with self._writing:
+        with self._writing():
             self._writer.close()
         return self._report(base64.b64encode(self._schema.serialize()).decode())
 
@@ -87,7 +87,7 @@ class TableOutput(PartOutput, RowGatherer):
         schema = columns.widen(list(by_text.values()))
         for path, text in schemas.items():
             if by_text[text] != schema:
-                with self._writing:
+                with self._writing():
                     self._copy(path, spare_path, schema).close()
                 self._files.rename(spare_path, path)
 
@@ -133,7 +133,7 @@ class TableOutput(PartOutput, RowGatherer):
             return
         table = pa.Table.from_batches([columns.conform(b, self._schema) for b in self._group])
         self._group, self._group_bytes = [], 0
-        with self._writing:
+        with self._writing():
             if self._writer is None:
                 self._writer = self._create(self._path, self._schema)
             elif self._writer_schema != self._schema:

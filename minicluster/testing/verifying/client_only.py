@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from minicluster.testing.verifying import state
-from minicluster.testing.verifying.outcomes import Outcome, VertexRun
+from minicluster.testing.verifying.outcomes import Outcome, VertexRun, code_of
 from minicluster.testing.verifying.report import Cause, Hazard
 from minicluster.testing.verifying.suspects import first_lines, suspects
 
@@ -39,7 +39,7 @@ def of_a_failure(error: Exception | None, vertices: Sequence[VertexRun]) -> Caus
 
 
 def of_a_difference(vertices: Sequence[VertexRun]) -> Cause:
-    code = [each for vertex in vertices for each in vertex.code]
+    code = code_of(vertices)
     if lines := state.set_by_the_client(code):
         return Cause(
             "A module global is set at run time, in your process. In local mode tasks see that; a "

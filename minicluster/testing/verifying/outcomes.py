@@ -195,4 +195,8 @@ class Outcome:
 
     @property
     def code(self) -> list[object]:
-        return [each for vertex in self.vertices for each in vertex.code]
+        return code_of(self.vertices)
+
+
+def code_of(vertices: Iterable[VertexRun]) -> list[object]:
+    return [each for vertex in vertices for each in vertex.code]

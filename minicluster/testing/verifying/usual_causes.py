@@ -11,7 +11,7 @@ from minicluster.testing.job_code import Line, short_path
 from minicluster.testing.verifying import client_only, files, state
 from minicluster.testing.verifying.comparing import Mismatch
 from minicluster.testing.verifying.conditions import Trial
-from minicluster.testing.verifying.outcomes import Outcome, VertexRun
+from minicluster.testing.verifying.outcomes import Outcome, VertexRun, code_of
 from minicluster.testing.verifying.report import Cause
 from minicluster.testing.verifying.suspects import first_lines, suspects
 
@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
     @property
     def code(self) -> list[object]:
-        return [each for vertex in self.vertices for each in vertex.code]
+        return code_of(self.vertices)
 
     @property
     def whole_job(self) -> Case:
