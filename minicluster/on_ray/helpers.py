@@ -10,10 +10,12 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -96,11 +98,33 @@ def make_fork_servers(link: socket.socket, conf_json: str, cache_dir: str) -> No
     remove_tree(Path(cache_dir))
 
 
-def tidy_after_node(link: socket.socket, folder: str) -> None:
-    link.recv(1)
-    for application_dir in list(Path(folder).iterdir()):
+def new_node_folder(parent: str) -> tuple[Path, socket.socket]:
+    """A scratch folder, and the link to the helper that removes it.
+
+    The helper makes it too: an actor may be killed at any moment, also before its helper runs.
+    """
+    link = start(keep_node_folder, os.path.abspath(parent or tempfile.gettempdir()))
+    with link.makefile("rb") as answers:
+        made = pickle.load(answers)
+    if isinstance(made, OSError):
+        link.close()
+        raise made
+    return made, link
+
+
+def keep_node_folder(link: socket.socket, parent: str) -> None:
+    try:
+        os.makedirs(parent, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="minicluster-ray-", dir=parent))
+    except OSError as error:
+        link.sendall(pickle.dumps(error))
+        return
+    with contextlib.suppress(ConnectionError):
+        link.sendall(pickle.dumps(folder))
+        link.recv(1)
+    for application_dir in list(folder.iterdir()):
         remove_when_vacant(application_dir)
-    remove_tree(Path(folder))
+    remove_tree(folder)
 
 
 def tidy_after_client(link: socket.socket, home: str, stamp: str, staging: str, conf: str) -> None:

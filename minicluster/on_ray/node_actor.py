@@ -5,10 +5,8 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import os
-import tempfile
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from minicluster.api.config import Config, cluster
 from minicluster.api.errors import Refused
@@ -40,10 +38,7 @@ class NodeActor:
     ) -> NodeFacts:
         """`mark` exists if this node sees the client's state directory."""
         self._token = token
-        if parent := conf[cluster.LOCAL_DIR]:
-            os.makedirs(parent, exist_ok=True)
-        self._folder = Path(tempfile.mkdtemp(prefix="minicluster-ray-", dir=parent or None))
-        self._janitor = helpers.start(helpers.tidy_after_node, str(self._folder))
+        self._folder, self._janitor = helpers.new_node_folder(conf[cluster.LOCAL_DIR])
         self._own_history = self._folder / "history"
         context = partial(ServiceContext, node.id, conf, application=self._application, tls=tls)
         self._shuffle = HostedService(AUXILIARY_SERVICES["shuffle"], context, node.ip)
