@@ -61,6 +61,7 @@ if TYPE_CHECKING:
         Input,
         Output,
         OutputReport,
+        QueuedInput,
         Read,
         SinkContext,
         SourceContext,
@@ -136,6 +137,7 @@ __all__ = [
     "ParquetSink",
     "ParquetSource",
     "Processor",
+    "QueuedInput",
     "RangePartitioner",
     "Read",
     "Refused",
@@ -176,8 +178,8 @@ _EXPORTS = {
     "InvalidDAG MiniClusterError OutputExists Refused Unschedulable",
     "api.managers": "EdgeManager EdgeManagerContext EdgeShape InEdge VertexManager "
     "VertexManagerContext",
-    "api.ports": "EdgeInputContext EdgeOutputContext Feed Input Output OutputReport Read "
-    "SinkContext SourceContext SourceOutput TaskInfo",
+    "api.ports": "EdgeInputContext EdgeOutputContext Feed Input Output OutputReport "
+    "QueuedInput Read SinkContext SourceContext SourceOutput TaskInfo",
     "api.processor": "Context Processor",
     "api.registry": "Registry",
     "api.sinks": "CollectSink CsvSink JsonLinesSink ParquetSink TextSink",

@@ -9,14 +9,15 @@ with the file's salt and the block's offset, so a sound block in the wrong place
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 SEAL = struct.Struct("<Q")
-_FIELDS = "QIIIHBx"
-_HEADER = struct.Struct("<Q" + _FIELDS)
+_FIELDS = struct.Struct("<QIIIHBx")
+_HEADER = struct.Struct(SEAL.format + _FIELDS.format[1:])
 HEADER_BYTES = _HEADER.size
 # Below this, one joined copy costs less than hashing and writing each buffer by itself.
 JOIN_BELOW_BYTES = 16 * 1024
@@ -31,48 +32,45 @@ class Damaged(Exception):
     """Stored or fetched bytes are not those that were written."""
 
 
-class Block(NamedTuple):
-    buffers: list[memoryview]  # Of bytes, each at an address that is a multiple of 8.
-    records: int
-    partition: int
+Bytes = bytes | bytearray | memoryview
+# Its buffers, each at an address that is a multiple of 8; its records; its partition.
+Block = tuple[list[Any], int, int]
+# For each partition: its number, its bytes as stored and uncompressed, and its records.
+Runs = list[tuple[int, int, int, int]]
 
 
 def encode(
     partition: int, buffers: Sequence[Any], records: int, codec: str | None
 ) -> tuple[list[Any], int, int, int]:
     """The pieces that follow the seal, the block's size, its size uncompressed, its checksum."""
-    lengths = []
-    pieces: list[Any] = [b""]
-    body_bytes = 0
-    for buffer in buffers:
-        length = len(buffer) if type(buffer) is bytes else memoryview(buffer).nbytes
-        lengths.append(length)
-        if length:
-            pieces.append(buffer)
-            if padding := -length & 7:
-                pieces.append(_PADDING[padding])
-            body_bytes += length + padding
-    count = len(lengths)
+    count = len(buffers)
+    table, paddings, body_bytes = _frame(*map(len, buffers))
+    pieces: list[Any] = [b"", table, *paddings]
+    pieces[2::2] = buffers
     size = raw_size = HEADER_BYTES + 8 * count + body_bytes
     codec_id = 0
     if codec and body_bytes >= _COMPRESS_FROM_BYTES:
-        packed = _codec(codec).compress(b"".join(pieces))
+        packed = _codec(codec).compress(b"".join(pieces[2:]))
         padding = -len(packed) & 7
         if (saved := body_bytes - (8 + len(packed) + padding)) > 0:
-            pieces = [b"", SEAL.pack(len(packed)), packed, _PADDING[padding]]
+            pieces[2:] = SEAL.pack(len(packed)), packed, _PADDING[padding]
             size -= saved
             codec_id = _CODECS.index(codec)
-    check = size % _SIZE_CHECK_PRIME
-    pieces[0] = struct.pack(
-        f"<{_FIELDS}{count}Q", size, partition, records, count, check, codec_id, *lengths
-    )
+    pieces[0] = _FIELDS.pack(size, partition, records, count, size % _SIZE_CHECK_PRIME, codec_id)
     if size < JOIN_BELOW_BYTES:
         joined = b"".join(pieces)
         return [joined], size, raw_size, xxh3_64_intdigest(joined)
     checksum = xxh3_64()
     for piece in pieces:
         checksum.update(piece)
-    return pieces, size, raw_size, checksum.intdigest()
+    return list(filter(len, pieces)), size, raw_size, checksum.intdigest()
+
+
+@lru_cache(256)  # Tiny blocks, of which there may be millions, come in few shapes.
+def _frame(*lengths: int) -> tuple[bytes, list[bytes], int]:
+    """The table of lengths, a slot and the padding for each buffer, and the size of those."""
+    paddings = [piece for length in lengths for piece in (b"", _PADDING[-length & 7])]
+    return _lengths(len(lengths)).pack(*lengths), paddings, _padded_sum(lengths)
 
 
 def size_of(header: bytes | bytearray, room: int) -> int:
@@ -84,11 +82,8 @@ def size_of(header: bytes | bytearray, room: int) -> int:
     raise Damaged("a block's header is corrupt")
 
 
-def verify(view: memoryview, salt: int, offset: int, runs: list[list[int]]) -> None:
-    """Check the whole blocks in `view`, which were at `offset` in their file.
-
-    Tallies in `runs` [partition, bytes, bytes uncompressed, records] for each partition.
-    """
+def verify(view: Bytes, salt: int, offset: int, runs: Runs) -> Runs:
+    """Check the whole blocks in `view`, which were at `offset` in their file. Adds to `runs`."""
     at, end = 0, len(view)
     while at < end:
         if end - at < HEADER_BYTES:
@@ -101,32 +96,42 @@ def verify(view: memoryview, salt: int, offset: int, runs: list[list[int]]) -> N
             raise Damaged(f"the block at byte {offset + at} fails its checksum")
         raw_size = size
         if codec_id:
-            lengths = struct.unpack_from(f"<{count}Q", view, at + HEADER_BYTES)
+            lengths = _lengths(count).unpack_from(view, at + HEADER_BYTES)
             raw_size = HEADER_BYTES + 8 * count + _padded_sum(lengths)
         if runs and runs[-1][0] == partition:
-            run = runs[-1]
-            run[1:] = run[1] + size, run[2] + raw_size, run[3] + records
+            _, run_size, run_raw_size, run_records = runs[-1]
+            runs[-1] = partition, run_size + size, run_raw_size + raw_size, run_records + records
         else:
-            runs.append([partition, size, raw_size, records])
+            runs.append((partition, size, raw_size, records))
         at += size
+    return runs
 
 
-def decode(view: memoryview, at: int = 0) -> tuple[Block, int]:
-    """The verified block at `at`, and where the next starts. Copies only to decompress."""
-    _, size, partition, records, count, _, codec_id = _HEADER.unpack_from(view, at)
-    following = at + size
-    lengths = struct.unpack_from(f"<{count}Q", view, at + HEADER_BYTES)
-    at += HEADER_BYTES + 8 * count
-    if codec_id:
-        packed = view[at + 8 : at + 8 + SEAL.unpack_from(view, at)[0]]
-        body_bytes = _padded_sum(lengths)
-        view = memoryview(_codec(_CODECS[codec_id]).decompress(packed, body_bytes)).cast("B")
-        at = 0
-    buffers = []
-    for length in lengths:
-        buffers.append(view[at : at + length])
-        at += (length + 7) & ~7
-    return Block(buffers, records, partition), following
+def decode(view: Bytes) -> Iterator[Block]:
+    """The blocks of verified bytes. Their buffers are slices of `view`, unless compressed."""
+    start, end = 0, len(view)
+    table = _lengths(0)
+    while start < end:
+        _, size, partition, records, count, _, codec_id = _HEADER.unpack_from(view, start)
+        if 8 * count != table.size:
+            table = _lengths(count)
+        lengths = table.unpack_from(view, start + HEADER_BYTES)
+        body, at = view, start + HEADER_BYTES + 8 * count
+        if codec_id:
+            packed = view[at + 8 : at + 8 + SEAL.unpack_from(view, at)[0]]
+            unpacked = _codec(_CODECS[codec_id]).decompress(packed, _padded_sum(lengths))
+            body, at = memoryview(unpacked).cast("B"), 0
+        buffers = []
+        for length in lengths:
+            buffers.append(body[at : at + length])
+            at += (length + 7) & ~7
+        yield buffers, records, partition
+        start += size
+
+
+@lru_cache(64)
+def _lengths(count: int) -> struct.Struct:
+    return struct.Struct(f"<{count}Q")
 
 
 def _padded_sum(lengths: Sequence[int]) -> int:

@@ -6,7 +6,7 @@ import contextlib
 import errno
 import os
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from shuffle_handler import blocks
-from shuffle_handler.blocks import HEADER_BYTES, JOIN_BELOW_BYTES, SEAL, Block, Damaged
+from shuffle_handler.blocks import HEADER_BYTES, JOIN_BELOW_BYTES, SEAL, Block, Damaged, encode
 from shuffle_handler.index import Index, KeyRange
 
 _FLUSH_BYTES = 256 * 1024
@@ -23,6 +23,9 @@ _MAX_PIECES = os.sysconf("SC_IOV_MAX")
 _DONT_CACHE = 0x80
 # Smaller blocks would be fetched from the disk in too many pieces.
 _UNCACHED_FROM_BYTES = 64 * 1024
+
+# A partition, the buffers of one of its blocks, each of single bytes, and the records they hold.
+Cut = tuple[int, Sequence[Any], int]
 
 
 @dataclass(slots=True)
@@ -84,35 +87,37 @@ class BlockWriter:
         self._fence_offsets: list[int] = []
         self._fences: list[bytes] = []
 
-    def add(
-        self, partition: int, buffers: Sequence[Any], records: int = 0, fence: bytes | None = None
-    ) -> None:
-        """Append a block of contiguous buffers, which the caller may change afterwards.
+    def add(self, cuts: Iterable[Cut]) -> None:
+        """Append blocks. The caller may change their buffers afterwards."""
+        pending, stored_bytes, raw_bytes = self._pending, self._stored_bytes, self._raw_bytes
+        for partition, buffers, records in cuts:
+            if not self._partition <= partition < len(raw_bytes):
+                raise ValueError(
+                    f"Partition {partition} cannot follow {self._partition} "
+                    f"in a file of {len(raw_bytes)} partitions."
+                )
+            pieces, size, raw_size, checksum = encode(partition, buffers, records, self._codec)
+            pending.append(SEAL.pack(checksum ^ (self._size ^ self._salt)))
+            pending += pieces
+            self._checksums.append(checksum)
+            self._partition = partition
+            self._size += size
+            self._records += records
+            stored_bytes[partition] += size
+            raw_bytes[partition] += raw_size
+            # A large block still refers to the caller's buffers.
+            if size >= JOIN_BELOW_BYTES or self._size - self._flushed >= _FLUSH_BYTES:
+                self._flush(size < _UNCACHED_FROM_BYTES or self._may_cache(size))
 
-        `fence` stands for the block's first key: bytes that never sort against the keys' order.
-        """
-        if not self._partition <= partition < len(self._raw_bytes):
-            raise ValueError(
-                f"Partition {partition} cannot follow {self._partition} "
-                f"in a file of {len(self._raw_bytes)} partitions."
-            )
-        if fence is not None:
-            if self._fences and fence < self._fences[-1] and self._last_fence_is_in(partition):
-                raise ValueError(f"The fences of partition {partition} are out of order.")
-            self._fence_offsets.append(self._size)
-            self._fences.append(fence)
-        pieces, size, raw_size, checksum = blocks.encode(partition, buffers, records, self._codec)
-        self._pending.append(SEAL.pack(checksum ^ self._salt ^ self._size))
-        self._pending += pieces
-        self._checksums.append(checksum)
-        self._partition = partition
-        self._size += size
-        self._records += records
-        self._stored_bytes[partition] += size
-        self._raw_bytes[partition] += raw_size
-        # A large block still refers to the caller's buffers.
-        if size >= JOIN_BELOW_BYTES or self._size - self._flushed >= _FLUSH_BYTES:
-            self._flush(size < _UNCACHED_FROM_BYTES or self._may_cache(size))
+    def add_fenced(self, cut: Cut, fence: bytes) -> None:
+        """`fence` stands for the block's first key: bytes that never sort against the keys."""
+        offset, partition = self._size, cut[0]
+        is_lower = self._fences and fence < self._fences[-1]
+        if is_lower and partition == self._partition and self._last_fence_is_in(partition):
+            raise ValueError(f"The fences of partition {partition} are out of order.")
+        self.add([cut])
+        self._fence_offsets.append(offset)
+        self._fences.append(fence)
 
     def finish(self) -> BlockFile:
         if self._pending:
@@ -138,7 +143,7 @@ class BlockWriter:
             write_all(self._fd, self._pending, self._size - self._flushed, cached)
         except OSError as error:
             raise cannot_write(os.path.dirname(self._path), error) from None
-        self._pending = []
+        self._pending.clear()
         self._flushed = self._size
 
     def _close(self) -> None:
@@ -229,4 +234,4 @@ def read_blocks(fd: int, salt: int, offset: int, length: int) -> Iterator[Block]
     for view in read_frames(fd, offset, length):
         blocks.verify(view, salt, offset, [])
         offset += len(view)
-        yield blocks.decode(view)[0]
+        yield from blocks.decode(view)

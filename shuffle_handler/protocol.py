@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from minicluster.api.config import shuffle
+from shuffle_handler.blocks import Bytes
 from shuffle_handler.index import KeyRange
 
 SERVICE = "shuffle"
@@ -20,6 +21,8 @@ DATA, INDEX = ".data", ".index"
 # The index's salt; the bytes' offset in the data file, or FAILED; their length.
 ENTRY = struct.Struct("<QqQ")
 FAILED = -1
+# An ENTRY's fields, and its bytes unless they have yet to be read.
+Found = tuple[int, int, int, Bytes | None]
 _OUTPUT_ID = re.compile(r"[0-9]{1,10}(?:_[0-9]{1,10}){4}")
 _MAX_OUTPUTS = int(shuffle.OUTPUTS_PER_REQUEST.maximum or 0)
 

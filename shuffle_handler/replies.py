@@ -14,11 +14,11 @@ from typing import BinaryIO, NamedTuple
 
 from aiohttp import web
 
-from shuffle_handler.blocks import Damaged
+from shuffle_handler.blocks import Bytes, Damaged
 from shuffle_handler.files import read_exactly, read_once
 from shuffle_handler.index import IndexCache
-from shuffle_handler.lookup import ReadAt, damage, load_index
-from shuffle_handler.protocol import DATA, ENTRY, FAILED, Request
+from shuffle_handler.lookup import ReadAt, damage, find
+from shuffle_handler.protocol import DATA, ENTRY, FAILED, Found, Request
 
 _SENDFILE_FROM_BYTES = 128 * 1024
 # Small ranges are joined and written together, up to this much for each reply.
@@ -42,10 +42,12 @@ class Reply:
         self._folder = folder
         self._request = request
         self._indexes = indexes
-        self._entries: list[bytes] = []
-        self._parts: list[bytes | bytearray | _FileRange] = []
-        self._joined_bytes = self._streamed_bytes = 0
-        self.block_bytes = 0
+        self._found: list[Found] = []
+        self._joined_bytes = 0
+
+    @property
+    def block_bytes(self) -> int:
+        return sum([length for _, offset, length, _ in self._found if offset != FAILED])
 
     async def look_up(self) -> None:
         try:
@@ -54,50 +56,36 @@ class Reply:
             await asyncio.to_thread(self._look_up_rest, read_exactly)
 
     def _look_up_rest(self, read: ReadAt) -> None:
-        outputs, partitions, keys = self._request
-        for name in outputs[len(self._entries) :]:
-            stem = f"{self._folder}/{name}"
-            part: bytes | bytearray | _FileRange = b""
-            try:
-                index = load_index(self._indexes, stem, read)
-                offset, length = index.locate(partitions, keys)
-                if length >= _SENDFILE_FROM_BYTES or self._joined_bytes >= _JOINED_BYTES:
-                    if os.stat(stem + DATA).st_size < offset + length:
-                        raise Damaged(f"its data file ends before byte {offset + length}")
-                    part = _FileRange(stem + DATA, offset, length)
-                    self._streamed_bytes += length
-                elif length:
-                    fd = os.open(stem + DATA, os.O_RDONLY)
-                    try:
-                        part = read(fd, offset, length)
-                    finally:
-                        os.close(fd)
-                    self._joined_bytes += length
-                self._entries.append(ENTRY.pack(index.salt, offset, length))
-                self.block_bytes += length
-            except (Damaged, OSError) as error:
-                part = damage(error).encode(errors="replace")
-                self._entries.append(ENTRY.pack(0, FAILED, len(part)))
-                self._joined_bytes += len(part)
-            self._parts.append(part)
+        rest = self._request._replace(outputs=self._request.outputs[len(self._found) :])
+        for found in find(self._indexes, self._folder, rest, read, self._joins):
+            self._found.append(found)
+
+    def _joins(self, length: int) -> bool:
+        if length >= _SENDFILE_FROM_BYTES or self._joined_bytes >= _JOINED_BYTES:
+            return False
+        self._joined_bytes += length
+        return True
 
     async def send(self, http: web.BaseRequest) -> web.StreamResponse:
-        if not self._streamed_bytes:
-            small = [part for part in self._parts if not isinstance(part, _FileRange)]
-            return web.Response(body=b"".join([*self._entries, *small]))
+        entries = [ENTRY.pack(salt, offset, length) for salt, offset, length, _ in self._found]
+        contents = [content for _, _, _, content in self._found if content is not None]
+        if len(contents) == len(entries):
+            return web.Response(body=b"".join([*entries, *contents]))
         response = web.StreamResponse()
-        table_bytes = ENTRY.size * len(self._entries)
-        response.content_length = table_bytes + self._joined_bytes + self._streamed_bytes
+        response.content_length = sum(ENTRY.size + length for _, _, length, _ in self._found)
         try:
             await response.prepare(http)
-            waiting: list[bytes | bytearray] = [*self._entries]
-            for part in self._parts:
-                if isinstance(part, _FileRange):
+            waiting: list[Bytes] = [*entries]
+            for name, (_, offset, length, content) in zip(
+                self._request.outputs, self._found, strict=True
+            ):
+                if content is None:
                     await _write(response, b"".join(waiting))
                     waiting = []
-                    await _send_range(http, response, part)
+                    path = f"{self._folder}/{name}{DATA}"
+                    await _send_range(http, response, _FileRange(path, offset, length))
                 else:
-                    waiting.append(part)
+                    waiting.append(content)
             await _write(response, b"".join(waiting))
         except (ConnectionError, TimeoutError):
             if http.transport is not None:

@@ -9,7 +9,8 @@ import contextlib
 import pickle
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
@@ -19,6 +20,7 @@ from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import (
     EdgeInputContext,
     EdgeOutputContext,
+    QueuedInput,
     Read,
     SinkContext,
     SourceContext,
@@ -54,6 +56,8 @@ class Attempt:
         self.feeds = [
             InputFeed(self.id, index, reports, self._on_wait) for index in range(code.edge_inputs)
         ]
+        self._edge_inputs = [QueuedInput(_reads(route), {}) for route in assignment.routes]
+        self.successors: Callable[[], Iterable[Attempt]] = tuple  # Waiting in this container.
         self.waits_for_input = False
         self._wait_began = self._waited_seconds = 0.0
         self._events_lock = threading.Lock()
@@ -129,16 +133,12 @@ class Attempt:
             splits = pickle.loads(blobs.fetch(given.splits))
             source.open(SourceContext(ctx, name, self._counters("INPUT", name), memory, splits))
             ctx.inputs[name] = source
-        for (spec, pickled), route, feed in zip(
-            code.inputs, assignment.routes, self.feeds, strict=True
-        ):
-            reads = [
-                Read(range(r.first_source, r.end_source), range(r.first_partition, r.end_partition))
-                for r in route.reads
-            ]
+        for index, ((spec, pickled), feed) in enumerate(zip(code.inputs, self.feeds, strict=True)):
+            reads, handed_over = self._edge_inputs[index]
             common = ctx, spec.name, self._counters("INPUT", spec.name), memory
+            routed = reads, spec.source_tasks, spec.partitions, feed
             edge = self._new_port(pickled)
-            edge.open(EdgeInputContext(*common, reads, spec.source_tasks, spec.partitions, feed))
+            edge.open(EdgeInputContext(*common, *routed, partial(self._queued, index), handed_over))
             ctx.inputs[spec.name] = edge
         for written, pickled in code.outputs:
             common = ctx, written.name, self._counters("OUTPUT", written.name), memory
@@ -149,6 +149,13 @@ class Attempt:
                 output.open(SinkContext(*common, written.shared))
             ctx.outputs[written.name] = output
             opened_outputs.append(output)
+
+    def _queued(self, input: int) -> Iterator[QueuedInput]:
+        for attempt in self.successors():
+            # A fault has to strike before its attempt reads.
+            if attempt.code is not self.code or attempt._assignment.faults:
+                return
+            yield attempt._edge_inputs[input]
 
     def _new_port(self, pickled: bytes) -> Any:
         return pickle.loads(pickled)
@@ -194,6 +201,13 @@ class Attempt:
         for output in unclosed_outputs:
             with contextlib.suppress(Exception):
                 output.abort()
+
+
+def _reads(route: journal.Route) -> list[Read]:
+    return [
+        Read(range(r.first_source, r.end_source), range(r.first_partition, r.end_partition))
+        for r in route.reads
+    ]
 
 
 def _check_ran(returned: object) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from minicluster.api.errors import AttemptCancelled
 from minicluster.api.ports import SourceOutput
+from minicluster.rpc.announcements import News
 from minicluster.rpc.journal_pb2 import AttemptId
-from minicluster.rpc.umbilical_pb2 import InputUpdate, ReadError
+from minicluster.rpc.umbilical_pb2 import ReadError
 from task_runtime.umbilical import Reports
 
 
@@ -20,15 +21,15 @@ class InputFeed:
         self._input = input
         self._reports = reports
         self._on_wait = on_wait
-        self._updates: queue.SimpleQueue[InputUpdate | None] = queue.SimpleQueue()
+        self._updates: queue.SimpleQueue[News | None] = queue.SimpleQueue()
 
-    def deliver(self, update: InputUpdate) -> None:
+    def deliver(self, update: News) -> None:
         self._updates.put(update)
 
     def cancel(self) -> None:
         self._updates.put(None)
 
-    def poll(self, timeout: float | None = None) -> Sequence[SourceOutput]:
+    def poll(self, timeout: float | None = None) -> News:
         updates = [self._updates.get() for _ in range(self._updates.qsize())]
         if not updates and timeout != 0:
             self._on_wait(True)
@@ -43,9 +44,7 @@ class InputFeed:
             if update is None:
                 self.cancel()
                 raise AttemptCancelled
-            for output in update.outputs if update.source_offset else ():
-                output.source += update.source_offset
-            outputs += update.outputs
+            outputs += update
         return outputs
 
     def report_error(self, output: SourceOutput, message: str, *, damaged: bool) -> None:

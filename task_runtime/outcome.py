@@ -95,7 +95,8 @@ def round_sizes(sizes: Sequence[int], precision: str) -> Sequence[int]:
     """As Tez does: up to whole MiB, then down to 0, 1, 10, 100 or 1,000 of them."""
     if precision != "memory_optimized":
         return sizes if precision == "precise" else ()
-    return [_BUCKETS[bisect_left(_BUCKET_LIMITS, size)] for size in sizes]
+    buckets = {size: _BUCKETS[bisect_left(_BUCKET_LIMITS, size)] for size in set(sizes)}
+    return list(map(buckets.__getitem__, sizes))
 
 
 def _is_for_lack_of_room(error: OSError) -> bool:

@@ -16,6 +16,7 @@ from minicluster.api.registry import Registry
 from minicluster.fs.code import JobCode
 from minicluster.journal.logs import LogMarker
 from minicluster.rpc import journal_pb2 as journal
+from minicluster.rpc.announcements import Announcements
 from minicluster.rpc.umbilical_pb2 import ToContainer
 from task_runtime.attempt import Attempt
 from task_runtime.umbilical import Reports
@@ -28,6 +29,7 @@ class Worker:
         self.reports = Reports(os.getpid())
         self._container = container
         self._registry = Registry()
+        self._announcements = Announcements()
         self._vertices: dict[int, VertexCode] = {}
         self._event_receivers: frozenset[str] = frozenset()
         self._assigned: dict[tuple[int, int, int], Attempt] = {}
@@ -52,11 +54,12 @@ class Worker:
             code = self._vertices[assignment.id.vertex]
             kind = load("task_runtime.probe.attempt:ProbedAttempt") if code.is_probed else Attempt
             attempt = kind(assignment, code, self._container, self._registry, self.reports)
+            attempt.successors = self._waiting.copy
             self._assigned[_key(attempt.id)] = attempt
             new.append(attempt)
-        for update in message.updates:
+        for update, news in self._announcements.read(message):
             if reader := self._assigned.get(_key(update.id)):
-                reader.feeds[update.input].deliver(update)
+                reader.feeds[update.input].deliver(news)
         for event in message.events:
             if receiver := self._assigned.get(_key(event.id)):
                 self._deliver_event(receiver, event.payload)

@@ -62,6 +62,11 @@ class Queue:
                     return attempt
         return None
 
+    def is_at_home(self, attempt: Attempt, node: str) -> bool:
+        """Whether it waits here, and `node` is within its nearest reach."""
+        lines = self._lines_within(node, Reach.NODE, ())
+        return node not in attempt.avoided and any(attempt in line for line in lines)
+
     def _lines_within(self, node: str, reach: Reach, rack: Iterable[str]) -> Iterator[_Line]:
         if node in self._by_node:
             yield self._by_node[node]

@@ -221,12 +221,9 @@ class Scheduler:
     def _hand_out(self, queue: Queue, first: Attempt, container: Container) -> None:
         del self.pool.idle[container]
         container.setup, container.prewarmed = queue.vertex.setup, False
-        attempt: Attempt | None = first
-        for _ in range(batching.size(queue, self.nodes)):
-            if attempt:
-                self._place(attempt, container)
-                self._start(attempt, container)
-                attempt = queue.first_for(container.node, Reach.NODE)
+        for attempt in batching.choose(queue, first, container.node, self.nodes):
+            self._place(attempt, container)
+            self._start(attempt, container)
         batching.reclaim_when_overdue(container, self._out)
 
     def _place(self, attempt: Attempt, container: Container) -> None:

@@ -41,7 +41,7 @@ class ShuffleVertexManager(SlowStartVertexManager):
 
     def _task_sizes(self, tasks: int) -> Sequence[int]:
         reported = [e.partition_bytes for e in self._edges.values() if e.partition_bytes]
-        sizes = [sum(column) for column in zip(*reported, strict=False)]
+        sizes = reported[0] if len(reported) == 1 else list(map(sum, zip(*reported, strict=False)))
         if self._shares:
             return [sum(sizes[part.start : part.stop]) // of for part, _, of in self._shares]
         return sizes if len(sizes) == tasks else [0] * tasks

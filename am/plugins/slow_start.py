@@ -77,7 +77,8 @@ class SlowStartVertexManager(VertexManager):
         due = max(0, math.ceil(ctx.parallelism * self._slow_start.share_due(done)) - released)
         if due:
             sizes = self._task_sizes(ctx.parallelism)
-            self._unreleased.sort(key=lambda task: (-sizes[task], task))
+            self._unreleased.sort()  # Among equals, since the next sort is stable.
+            self._unreleased.sort(key=sizes.__getitem__, reverse=True)
         ctx.schedule(self._unreleased[:due])
         del self._unreleased[:due]
 

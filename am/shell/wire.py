@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from am.core import commands
 from am.core.dag import DagRun
-from am.core.model import Attempt, Container, Vertex
+from am.core.model import Attempt, Container, Edge, Vertex
 from minicluster.api.config import Config, master
 from minicluster.rpc import resource_manager_pb2 as yarn
 from minicluster.rpc import umbilical_pb2 as umbilical
@@ -25,6 +25,9 @@ class _Link:
     needs_code: bool
     finished_dag: int = 0  # It has not been told yet.
     known_vertices: set[Vertex] = field(default_factory=set)
+    last_vertex: Vertex | None = None
+    # The lists of all outputs that it keeps for that vertex: see `announcements`.
+    snapshots: dict[Edge, Sequence[bytes]] = field(default_factory=dict)
 
 
 class ContainerWire:
@@ -63,6 +66,8 @@ class ContainerWire:
         if vertex not in link.known_vertices:
             link.known_vertices.add(vertex)
             message.vertices.append(_vertex_spec(run, vertex))
+        if vertex is not link.last_vertex:
+            link.last_vertex, link.snapshots = vertex, {}
         assignment = message.assignments.add(dag=run.number, id=attempt.id, faults=faults)
         assert vertex.configured
         for source in vertex.configured.sources:
@@ -80,13 +85,23 @@ class ContainerWire:
 
     def send_inputs(self, command: commands.SendInputs) -> None:
         container, attempt, edge, outputs = command
-        for first in range(0, len(outputs), _OUTPUTS_PER_UPDATE):
-            if encoded := b"".join(outputs[first : first + _OUTPUTS_PER_UPDATE]):
+        link = self._links.get(container.id)
+        if link is None:
+            return
+        is_repeat = outputs is link.snapshots.get(edge)
+        is_kept = is_repeat or (outputs is edge.snapshot and edge.destination is link.last_vertex)
+        if is_kept:
+            link.snapshots[edge] = outputs
+        for slot, first in enumerate(range(0, len(outputs), _OUTPUTS_PER_UPDATE), 1):
+            if any(part := outputs[first : first + _OUTPUTS_PER_UPDATE]):
                 update = self._message(container.id).updates.add(
-                    id=attempt.id, input=edge.input, source_offset=edge.source_offset
+                    id=attempt.id,
+                    input=edge.input,
+                    source_offset=edge.source_offset,
+                    slot=slot if is_kept else 0,
                 )
-                update.MergeFromString(encoded)
-                self._count(len(encoded))
+                if not is_repeat:
+                    self._count(update.MergeFromString(b"".join(part)))
 
     def send_event(self, command: commands.SendEvent) -> None:
         container, attempt, payload = command
@@ -100,6 +115,7 @@ class ContainerWire:
         for link in self._links.values():
             if link.known_vertices:
                 link.known_vertices.clear()
+                link.last_vertex, link.snapshots = None, {}
                 link.finished_dag = dag
 
     def tell_of_finished_dags(self) -> None:

@@ -7,8 +7,8 @@ copy, which is opened before the processor runs and closed after it.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from minicluster.api.errors import FatalError
@@ -48,7 +48,7 @@ class TaskInfo(Protocol):
         """Call once per batch of work. Counts as progress; raises AttemptCancelled if unwanted."""
 
 
-class SourceOutput(Protocol):
+class SourceOutput(NamedTuple):
     """What one attempt of a source task wrote to an edge."""
 
     source: int
@@ -84,12 +84,22 @@ class SourceContext(PortContext):
     splits: Sequence[Any]  # The payloads of this task's splits.
 
 
+class QueuedInput(NamedTuple):
+    """An edge input of an attempt that was handed to a container together with others."""
+
+    reads: Sequence[Read]
+    handed_over: dict[Any, Any]  # It goes with the attempt, if the master takes that back.
+
+
 @dataclass(slots=True)
 class EdgeInputContext(PortContext):
     reads: Sequence[Read]
     source_tasks: int
     partitions: int  # How many each source task writes.
     feed: Feed
+    # This input of the attempts that run next here, and what earlier ones left for this one.
+    queued: Callable[[], Iterable[QueuedInput]] = tuple
+    handed_over: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -107,16 +107,18 @@ class SourceOutput(_message.Message):
     def __init__(self, source: _Optional[int] = ..., attempt: _Optional[int] = ..., node: _Optional[str] = ..., payload: _Optional[bytes] = ..., retracted: bool = ...) -> None: ...
 
 class InputUpdate(_message.Message):
-    __slots__ = ("id", "input", "outputs", "source_offset")
+    __slots__ = ("id", "input", "outputs", "source_offset", "slot")
     ID_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SLOT_FIELD_NUMBER: _ClassVar[int]
     id: _journal_pb2.AttemptId
     input: int
     outputs: _containers.RepeatedCompositeFieldContainer[SourceOutput]
     source_offset: int
-    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., input: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[SourceOutput, _Mapping]]] = ..., source_offset: _Optional[int] = ...) -> None: ...
+    slot: int
+    def __init__(self, id: _Optional[_Union[_journal_pb2.AttemptId, _Mapping]] = ..., input: _Optional[int] = ..., outputs: _Optional[_Iterable[_Union[SourceOutput, _Mapping]]] = ..., source_offset: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
 
 class ProcessorEvent(_message.Message):
     __slots__ = ("id", "payload")

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from heapq import merge
 from itertools import chain, pairwise
+from operator import itemgetter
 
 from minicluster.api.config import sorting
 from minicluster.api.ports import EdgeOutputContext
 from task_runtime.edges.note import Note
-from task_runtime.fetch import BlockFile, BlockWriter
+from task_runtime.fetch import BlockFile, BlockWriter, Cut
 from task_runtime.records import blocks
 from task_runtime.records.layout import Records
 from task_runtime.sort.budget import Budget
 from task_runtime.sort.merging import Merger, Run
 from task_runtime.sort.order import Order
 from task_runtime.sort.sampling import LONGEST_FORM_BYTES, Sampler
-from task_runtime.sort.spills import Cut, Spills, cut_blocks
+from task_runtime.sort.spills import Spills, cut_blocks
 
 # How many sorted runs an output with sampled bounds may leave for its consumers to merge.
 MOST_RUNS = 64
 _LONG_RUN_BYTES = 8 << 20
 _FIRST_RUN_BYTES = 32 << 20
 _CUT_OVERHEAD_BYTES = 1024
+_partition_of = itemgetter(0)
 
 
 class Buffer:
@@ -68,8 +71,7 @@ class UnsortedBuffer(Buffer):
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         cuts = cut_blocks(records, starts, self._budget.block)
         if self._partitions == 1:
-            for cut in cuts:
-                self._writer.add(*cut)
+            self._writer.add(cuts)
             return
         self._held += cuts
         self._held_bytes += records.size_bytes + _CUT_OVERHEAD_BYTES * len(cuts)
@@ -81,26 +83,18 @@ class UnsortedBuffer(Buffer):
     def finish(self) -> BlockFile:
         cuts = sorted(self._held, key=_partition_of)
         self._held = []
-        copied = 0
-        for cut in cuts:
-            if self._spilled and cut[0] >= copied:
-                copied = self._copy_spills(copied, cut[0] + 1)
-            self._writer.add(*cut)
-        if self._spilled:
-            self._copy_spills(copied, self._partitions)
+        # The merge is stable, so within a partition the older blocks come first.
+        self._writer.add(
+            merge(self._spilled_cuts(), cuts, key=_partition_of) if self._spilled else cuts
+        )
         return super().finish()
 
-    def _copy_spills(self, start: int, stop: int) -> int:
-        for partition in range(start, stop):
+    def _spilled_cuts(self) -> Iterator[Cut]:
+        for partition in range(self._partitions):
             for file in self._spilled:
                 self._ctx.task.keep_alive()
                 for buffers, records, _ in self._spills.read(file, partition):
-                    self._writer.add(partition, buffers, records)
-        return stop
-
-
-def _partition_of(cut: Cut) -> int:
-    return cut[0]
+                    yield partition, buffers, records
 
 
 class SortedBuffer(Buffer):
@@ -141,8 +135,7 @@ class SortedBuffer(Buffer):
         return file
 
     def _write(self, records: Records, starts: list[int], first: int) -> None:
-        for cut in cut_blocks(records, starts, self._budget.block, first):
-            self._writer.add(*cut)
+        self._writer.add(cut_blocks(records, starts, self._budget.block, first))
 
     def _merged(self, partition: int) -> Iterator[Records]:
         task = self._ctx.task
@@ -214,4 +207,5 @@ class SampledBuffer(SortedBuffer):
         for (start, stop), buffers in zip(
             pairwise(cuts), blocks.encode(records, cuts), strict=True
         ):
-            self._writer.add(self._runs, buffers, stop - start, forms(start)[:LONGEST_FORM_BYTES])
+            cut = self._runs, buffers, stop - start
+            self._writer.add_fenced(cut, forms(start)[:LONGEST_FORM_BYTES])

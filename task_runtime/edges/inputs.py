@@ -13,11 +13,11 @@ from minicluster.api.edges import Shuffle
 from minicluster.api.errors import FatalError
 from minicluster.api.ports import EdgeInputContext, Input
 from task_runtime.edges.note import Note, parse_note
-from task_runtime.fetch import Block, Fetcher, KeyRange, Segment
+from task_runtime.fetch import Block, Fetcher, Joining, KeyRange, Segment
 from task_runtime.records import blocks
 from task_runtime.records.columns import to_values
 from task_runtime.records.joining import common_layout, conform, keys_clash
-from task_runtime.records.layout import Layout, Records, parse_layout
+from task_runtime.records.layout import ROW_OVERHEAD_BYTES, Layout, Records, parse_layout
 from task_runtime.records.pickling import load_definitions
 from task_runtime.records.presenting import as_batch, small_pieces, values_of
 from task_runtime.sort import sampling
@@ -110,10 +110,14 @@ class _EdgeInput(Input):
             self._classes += load_definitions(note.classes)
         return note
 
+    def _segments(self, fetcher: Fetcher) -> Iterator[Segment]:
+        half = self._budget.block // 2
+        return fetcher.segments(joining=Joining(half, half // ROW_OVERHEAD_BYTES))
+
     def _merge(self, segments: Iterable[Segment], order: Order) -> Iterator[Records]:
         runs = [
-            Run(each.blocks, each.raw_bytes, each.records, self._note(each.note).block_bytes)
-            for each in segments
+            Run(s.blocks, s.raw_bytes, s.records, self._note(s.note).block_bytes, not s.is_joined)
+            for s in segments
         ]
         return Merger(order, self._budget, self._spills, self._ctx.task.keep_alive).merge(runs)
 
@@ -165,7 +169,7 @@ class OrderedInput(_EdgeInput):
         if is_sampled(self._shuffle):
             yield from self._sampled_range(fetcher)
         else:
-            yield from self._merge(fetcher.segments(), Order(self._shuffle))
+            yield from self._merge(self._segments(fetcher), Order(self._shuffle))
 
     def _count(self, records: Records) -> None:
         super()._count(records)
@@ -201,11 +205,11 @@ class UnorderedInput(_EdgeInput):
         if is_sampled(self._shuffle):
             yield from self._sampled_range(fetcher)
             return
-        for records in blocks.decode(self._blocks(fetcher), self._budget.block):
+        found = chain.from_iterable(map(self._blocks, self._segments(fetcher)))
+        for records in blocks.decode(found, self._budget.block):
             self._ctx.task.keep_alive()
             yield records
 
-    def _blocks(self, fetcher: Fetcher) -> Iterator[Block]:
-        for segment in fetcher.segments():
-            self._note(segment.note)
-            yield from segment.blocks()
+    def _blocks(self, segment: Segment) -> Iterator[Block]:
+        self._note(segment.note)
+        return segment.blocks()

@@ -17,7 +17,7 @@ from minicluster.rpc import shuffle_admin
 from shuffle_handler import blocks
 from shuffle_handler.blocks import HEADER_BYTES
 from shuffle_handler.files import allocate
-from shuffle_handler.protocol import ENTRY, Request
+from shuffle_handler.protocol import ENTRY, FAILED, Found, Request
 
 # What a node that is dead, stalled or confused raises.
 UNREACHABLE = (OSError, HTTPException)
@@ -25,6 +25,8 @@ _CLOSED = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 _TICK_SECONDS = 0.05
 _BUFFER_BYTES = 32 * 1024
 _SKIP_BYTES = 1 << 20
+# Cutting up a reply of this size costs less than reading each output by itself.
+_AT_ONCE_BYTES = 256 * 1024
 _MAX_IDLE_CONNECTIONS = 64
 
 
@@ -56,7 +58,8 @@ class Exchange:
         self._socket = self._idle.pop(url, None)
         self._reused = self._socket is not None
         self._response: HTTPResponse | None = None
-        self.remaining = 0  # Bytes of the reply.
+        self._remaining = 0  # Bytes of the reply.
+        self.block_bytes = 0  # Of the outputs that have begun to arrive.
 
     def send(self) -> None:
         try:
@@ -66,8 +69,24 @@ class Exchange:
                 raise
             self._send_afresh()
 
-    def receive(self) -> list[tuple[int, int, int]]:
-        """An ENTRY for each output. Their bytes are to be taken or skipped in that order."""
+    def receive(self, holds: Callable[[int], bool]) -> Iterator[Found]:
+        """Each output, with its bytes if `holds(length)`. Else `frames` has them until the next."""
+        entries = self._receive_entries()
+        if self._remaining <= _AT_ONCE_BYTES and holds(self._remaining):
+            self.block_bytes = sum([length for _, offset, length in entries if offset != FAILED])
+            body, at = bytes(self._take(self._remaining)), 0
+            for salt, offset, length in entries:
+                yield salt, offset, length, body[at : (at := at + length)]
+            return
+        for salt, offset, length in entries:
+            self.block_bytes += 0 if offset == FAILED else length
+            end = self._remaining - length
+            is_read = offset == FAILED or holds(length)
+            yield salt, offset, length, self._take(length) if is_read else None
+            while self._remaining > end:
+                self._take(min(self._remaining - end, _SKIP_BYTES))
+
+    def _receive_entries(self) -> list[tuple[int, int, int]]:
         try:
             response = self._begin()
         except _CLOSED:
@@ -78,13 +97,13 @@ class Exchange:
         if response.status != 200:
             reason = response.read(500).decode(errors="replace")
             raise HTTPException(f"it said {response.status}: {reason}")
-        self.remaining = response.length or 0
-        entries = list(ENTRY.iter_unpack(self.take(ENTRY.size * self._outputs)))
-        if sum(length for _, _, length in entries) != self.remaining:
+        self._remaining = response.length or 0
+        entries = list(ENTRY.iter_unpack(self._take(ENTRY.size * self._outputs)))
+        if sum(length for _, _, length in entries) != self._remaining:
             raise HTTPException("its reply is not that of a shuffle handler")
         return entries
 
-    def take(self, length: int) -> memoryview:
+    def _take(self, length: int) -> memoryview:
         view = allocate(length)
         self._fill(view)
         return view
@@ -102,10 +121,6 @@ class Exchange:
             self._fill(scratch[HEADER_BYTES:size])
             yield scratch[:size]
             length -= size
-
-    def skip_until(self, remaining: int) -> None:
-        while self.remaining > remaining:
-            self.take(min(self.remaining - remaining, _SKIP_BYTES))
 
     def close(self) -> None:
         """The connection is kept for a later exchange only if this one ran to its end."""
@@ -147,7 +162,7 @@ class Exchange:
         assert self._response is not None
         if view and self._response.readinto(view) < len(view):
             raise ConnectionResetError("the connection closed in the middle of a reply")
-        self.remaining -= len(view)
+        self._remaining -= len(view)
         if self._route:
             self._route.carry(len(view), self._tick)
 

@@ -7,28 +7,31 @@ or the master retracts that output and announces another.
 from __future__ import annotations
 
 import contextlib
-import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from minicluster.api.config import shuffle
 from minicluster.api.errors import MiniClusterError
-from minicluster.api.ports import EdgeInputContext, Read
+from minicluster.api.ports import EdgeInputContext, Read, SourceOutput
 from shuffle_handler import files, lookup, protocol
-from shuffle_handler.blocks import Damaged
+from shuffle_handler.blocks import Damaged, verify
 from shuffle_handler.index import IndexCache, KeyRange
+from shuffle_handler.protocol import FAILED, Found
 from task_runtime.fetch.connection import UNREACHABLE, Exchange
-from task_runtime.fetch.publishing import make_folder
-from task_runtime.fetch.store import Origin, Segment, Store, WriteFailed, copying
-from task_runtime.fetch.wants import Try, Wants
+from task_runtime.fetch.neighbours import Neighbours, take_share
+from task_runtime.fetch.publishing import Location
+from task_runtime.fetch.segments import Arrival, Joining, Segment, to_segments
+from task_runtime.fetch.store import Origin, Store, WriteFailed
+from task_runtime.fetch.wants import Want, Wants
 
 _KEEP_ALIVE_SECONDS = 0.5
-_WRONG_INDEX = "its index belongs to another output"
 _TO_MEMORY, _TO_DISK = "SHUFFLE_BYTES_TO_MEM", "SHUFFLE_BYTES_TO_DISK"
 _DIRECT = "SHUFFLE_BYTES_DISK_DIRECT"
-_Tally = defaultdict[str, int]  # Counters, added to the task's once for each round.
+
+_Offer = tuple[SourceOutput, Location]
 
 
 class FetchFailed(MiniClusterError):
@@ -37,6 +40,13 @@ class FetchFailed(MiniClusterError):
 
 class _Retracted(Exception):
     """The output being waited for is gone."""
+
+
+class _Batch(NamedTuple):
+    """Outputs on one node that are asked for together."""
+
+    want: Want
+    offers: list[_Offer]
 
 
 class Fetcher:
@@ -50,7 +60,9 @@ class Fetcher:
         self._shared = shared and ctx.partitions == 1
         self._keys: KeyRange | None = None
         self._wants = Wants()
-        budget = ctx.memory_bytes if memory_bytes is None else memory_bytes
+        self._tally: defaultdict[str, int] = defaultdict(int)  # Counted once for each round.
+        self._neighbours: Neighbours | None = None
+        self._budget = budget = ctx.memory_bytes if memory_bytes is None else memory_bytes
         self._store = Store(budget, task.container.work_dir, task.keep_alive)
         self._folder = protocol.dag_folder(task.container.local_dir, task.dag)
         self._indexes = task.registry.get_or_create(
@@ -58,24 +70,31 @@ class Fetcher:
             lambda: IndexCache(task.conf[shuffle.INDEX_CACHE_MB] << 20),
             "dag",
         )
+        # A container's next consumer is often told the same payloads.
+        sources = sum(len(read.sources) for read in ctx.reads)
+        self._location: Callable[[bytes], Location] = task.registry.get_or_create(
+            (__name__, ctx.name), lambda: lru_cache(2 * sources)(Location.from_payload)
+        )
 
     def notes(self) -> dict[int, bytes]:
         """Each source task's note, once all have finished. Nothing is fetched."""
-        sources = sorted({source for read in self._ctx.reads for source in read.sources})
-        notes = {}
-        for source in sources:
-            while source not in self._wants.outputs:
+        outputs, notes = self._wants.outputs, {}
+        for source in sorted({source for read in self._ctx.reads for source in read.sources}):
+            while source not in outputs:
                 self._listen(_KEEP_ALIVE_SECONDS)
-            notes[source] = self._wants.outputs[source][1].note
+            notes[source] = self._location(outputs[source].payload).note
         return notes
 
     def segments(
-        self, partitions: range | None = None, keys: KeyRange | None = None
+        self,
+        partitions: range | None = None,
+        keys: KeyRange | None = None,
+        joining: Joining | None = None,
     ) -> Iterator[Segment]:
         """In order of source, then partition, each as soon as it and those before it are here.
 
         `partitions` replaces those that the master routed here. With `keys`, only the blocks
-        whose fences allow such keys are fetched.
+        whose fences allow such keys are fetched. With `joining`, small neighbours come as one.
         """
         reads = self._ctx.reads
         if partitions is not None:
@@ -83,200 +102,238 @@ class Fetcher:
             reads = [Read(range(source, source + 1), partitions) for source in sources]
         if keys is not None and any(len(read.partitions) > 1 for read in reads):
             raise ValueError("A key range can select from one partition only.")
-        self._keys = keys
-        for want in self._wants.begin(reads):
-            while want.segments is None:
-                self._advance()
-            segments, want.segments = want.segments, ()
-            yield from segments
+        self._keys, self._neighbours = keys, None
+        return to_segments(self._arrivals(reads), joining)
 
     def close(self) -> None:
         self._store.close()
+
+    def _arrivals(self, reads: Sequence[Read]) -> Iterator[Arrival]:
+        order = self._wants.begin(reads)
+        if reads is self._ctx.reads and self._keys is None and (only := self._wants.single()):
+            self._join_neighbours(only)
+        for source, want in order:
+            while source in want.unmet:
+                self._advance()
+            if source in want.arrived:
+                yield want.arrived.pop(source)
+
+    def _join_neighbours(self, want: Want) -> None:
+        if (share := take_share(self._ctx)) is not None:
+            for counter, arrivals in share.items():
+                self._meet(want, arrivals, counter)
+            self._count()
+            return
+        neighbours = Neighbours(self._ctx, self._locations, self._budget)
+        if neighbours.partitions != want.partitions:
+            self._neighbours, want.asked = neighbours, neighbours.partitions
+
+    def _locations(self) -> Iterable[Location]:
+        self._listen(0)
+        return [self._location(output.payload) for output in self._wants.outputs.values()]
 
     def _listen(self, seconds: float) -> None:
         self._task.keep_alive()
         self._wants.hear(self._ctx.feed.poll(seconds))
 
     def _advance(self) -> None:
-        now = time.monotonic()
-        soonest = min((t.not_before for t in self._wants.tries.values()), default=float("inf"))
-        self._listen(max(0, min(soonest - now, _KEEP_ALIVE_SECONDS)))
-        if not self._wants.tries:
-            return
-        tally: _Tally = defaultdict(int)
+        self._listen(max(0, min(self._wants.next_due() - time.monotonic(), _KEEP_ALIVE_SECONDS)))
         try:
-            self._fetch(*self._due(tally), tally)
+            self._fetch(*self._due())
         except WriteFailed as error:
             raise error.__cause__ or error from None
         finally:
-            tally["SHUFFLE_BYTES"] = tally[_TO_MEMORY] + tally[_TO_DISK] + tally[_DIRECT]
-            for name, count in tally.items():
-                self._ctx.counters.add(name, count)
+            self._count()
 
-    def _due(self, tally: _Tally) -> tuple[list[Try], list[list[Try]]]:
-        """The tries to make now: those on this node, and a request's worth for each other node."""
+    def _count(self) -> None:
+        if tally := self._tally:
+            tally["SHUFFLE_BYTES"] = tally[_TO_MEMORY] + tally[_TO_DISK] + tally[_DIRECT]
+        while tally:
+            self._ctx.counters.add(*tally.popitem())
+
+    def _due(self) -> tuple[list[_Batch], list[_Batch]]:
+        """What to try now: all on this node, and a request's worth for each other node."""
         conf, container = self._task.conf, self._task.container
         has_service = protocol.SERVICE in container.services
         own_node = container.node if conf[shuffle.LOCAL_FETCH] else None
-        limit = conf[shuffle.OUTPUTS_PER_REQUEST]
-        now = time.monotonic()
-        local = []
-        remote: dict[tuple[str, range], list[Try]] = {}
-        for due in [t for t in self._wants.tries.values() if t.not_before <= now]:
-            if not due.location.has_blocks(due.want.partitions):
-                self._meet(due, (), tally, _DIRECT)
-            elif not has_service or due.output.node == own_node:
-                local.append(due)
-            elif not (self._is_copied(due) and self._read_copy(due, tally)):
-                remote.setdefault((due.location.url, due.want.partitions), []).append(due)
-        batches = [batch[:limit] for batch in remote.values()]
-        return local, batches[: conf[shuffle.PARALLEL_COPIES]]
+        local, remote = [], []
+        for want, outputs in self._wants.due(time.monotonic()):
+            wanted = ((1 << len(want.asked)) - 1) << want.asked.start
+            empty = []
+            by_url: defaultdict[str, list[_Offer]] = defaultdict(list)
+            for output in outputs:
+                location = self._location(output.payload)
+                if location.empty & wanted == wanted:
+                    empty.append(output.source)
+                else:
+                    by_url[location.url].append((output, location))
+            if empty:
+                want.unmet.difference_update(empty)
+                self._tally["NUM_SKIPPED_INPUTS"] += len(empty) * len(want.partitions)
+            for offers in by_url.values():
+                if not has_service or offers[0][0].node == own_node:
+                    local.append(_Batch(want, offers))
+                    continue
+                if self._shared:
+                    offers = [o for o in offers if not self._read_copy(want, *o, _DIRECT)]
+                if offers:
+                    remote.append(_Batch(want, offers[: conf[shuffle.OUTPUTS_PER_REQUEST]]))
+        return local, remote[: conf[shuffle.PARALLEL_COPIES]]
 
-    def _fetch(self, local: list[Try], batches: list[list[Try]], tally: _Tally) -> None:
+    def _fetch(self, local: list[_Batch], remote: list[_Batch]) -> None:
         """Other nodes prepare their replies while this one's files are read."""
         with contextlib.ExitStack() as stack:
             sent = []
-            for batch in batches:
-                first = batch[0]
-                ids = [due.location.id for due in batch]
-                request = protocol.Request(ids, first.want.partitions, self._keys)
+            for batch in remote:
+                output, location = batch.offers[0]
                 tick = partial(self._stop_if_retracted, batch)
-                exchange = Exchange(
-                    self._task, first.output.node, first.location.url, request, tick
-                )
+                request = self._request(batch)
+                exchange = Exchange(self._task, output.node, location.url, request, tick)
                 stack.callback(exchange.close)
                 try:
                     exchange.send()
                     sent.append((exchange, batch))
                 except UNREACHABLE as error:
-                    self._fail_all(batch, error, tally)
-            for due in local:
-                self._read_local(due, tally)
+                    self._fail_all(batch, error)
+            for batch in local:
+                request, holds = self._request(batch), self._store.reserve_for_local
+                found = lookup.find(self._indexes, self._folder, request, files.read_exactly, holds)
+                self._accept(batch, found, _DIRECT, self._take_file)
             for exchange, batch in sent:
                 try:
-                    self._receive(exchange, batch, tally)
+                    found = exchange.receive(_never if self._shared else self._store.reserve)
+                    self._accept(batch, found, _TO_MEMORY, partial(self._take_stream, exchange))
                 except _Retracted:
                     continue
                 except UNREACHABLE as error:
-                    self._fail_all(batch, error, tally)
+                    self._fail_all(batch, error)
+                finally:
+                    self._tally["SHUFFLE_BYTES_HTTP"] += exchange.block_bytes
 
-    def _stop_if_retracted(self, batch: list[Try]) -> None:
+    def _request(self, batch: _Batch) -> protocol.Request:
+        ids = [location.id for _, location in batch.offers]
+        return protocol.Request(ids, batch.want.asked, self._keys)
+
+    def _stop_if_retracted(self, batch: _Batch) -> None:
         self._listen(0)
-        if any(due.want.segments is None and not self._wants.is_current(due) for due in batch):
+        unmet, is_current = batch.want.unmet, self._wants.is_current
+        if any(output.source in unmet and not is_current(output) for output, _ in batch.offers):
             raise _Retracted
 
-    def _read_local(self, due: Try, tally: _Tally) -> None:
-        location = due.location
-        stem = f"{self._folder}/{location.id}"
+    def _accept(
+        self,
+        batch: _Batch,
+        found: Iterable[Found],
+        counter: str,
+        take_unread: Callable[[Want, SourceOutput, Location, Origin], None],
+    ) -> None:
+        """Keep what is sound. `counter` is for what comes with its bytes."""
+        want = batch.want
+        held: list[Arrival] = []
         try:
-            index = lookup.load_index(self._indexes, stem, files.read_exactly)
-            if index.salt != location.salt:
-                raise Damaged(_WRONG_INDEX)
-            offset, length = index.locate(due.want.partitions, self._keys)
-            origin = Origin(due.want.source, location.note, location.salt, offset)
-            on_damage = partial(self._damaged_while_read, due)
-            segments = self._store.take_file(origin, stem + protocol.DATA, length, on_damage)
-        except (Damaged, OSError) as error:
-            self._fail(due, lookup.damage(error), tally, damaged=True)
-        else:
-            self._meet(due, segments, tally, _DIRECT)
-
-    def _receive(self, exchange: Exchange, batch: list[Try], tally: _Tally) -> None:
-        for due, (salt, offset, length) in zip(batch, exchange.receive(), strict=True):
-            end = exchange.remaining - length
-            origin = Origin(due.want.source, due.location.note, salt, offset)
-            try:
-                if offset == protocol.FAILED:
-                    raise Damaged(str(exchange.take(length), errors="replace"))
-                if salt != due.location.salt:
-                    raise Damaged(_WRONG_INDEX)
-                tally["SHUFFLE_BYTES_HTTP"] += length
-                if self._is_copied(due):
-                    self._write_copy(due, origin, exchange.frames(length))
-                    if not self._read_copy(due, tally, _TO_DISK):
-                        due.back_off(time.monotonic())
-                elif length <= self._store.room:
-                    segments = self._store.hold(origin, exchange.take(length))
-                    self._meet(due, segments, tally, _TO_MEMORY)
-                else:
-                    segments = self._store.spool(origin, exchange.frames(length))
-                    self._meet(due, segments, tally, _TO_DISK)
-            except Damaged as error:
-                self._fail(due, str(error), tally, damaged=True)
-                exchange.skip_until(end)
-
-    def _is_copied(self, due: Try) -> bool:
-        # After a failure the copy is suspect too, and doing without it is always right.
-        return self._shared and self._keys is None and not due.failures
-
-    def _copy_path(self, due: Try) -> str:
-        return f"{self._folder}/{due.location.id}.copy"
-
-    def _write_copy(self, due: Try, origin: Origin, frames: Iterator[memoryview]) -> None:
-        unfinished = f"{self._copy_path(due)}-{os.urandom(8).hex()}"
-        try:
-            make_folder(self._folder)
-            fd = files.create(unfinished)
-        except OSError as error:
-            raise WriteFailed from files.cannot_write(self._folder, error)
-        try:
-            self._store.verify(origin, copying(frames, fd, self._folder))
-            os.replace(unfinished, self._copy_path(due))
-        except BaseException:
-            os.unlink(unfinished)
-            raise
+            for (output, location), (salt, offset, length, content) in zip(
+                batch.offers, found, strict=True
+            ):
+                try:
+                    if offset == FAILED:
+                        raise Damaged(str(content or b"", errors="replace"))
+                    if salt != location.salt:
+                        raise Damaged("its index belongs to another output")
+                    if content is None:
+                        take_unread(want, output, location, Origin(salt, offset, length))
+                    else:
+                        runs = verify(content, salt, offset, [])
+                        held.append((output.source, location.note, runs, content))
+                except Damaged as error:
+                    self._fail(want, output, str(error), damaged=True)
         finally:
-            os.close(fd)
+            self._meet(want, held, counter)
 
-    def _read_copy(self, due: Try, tally: _Tally, counter: str = _DIRECT) -> bool:
-        location, path = due.location, self._copy_path(due)
-        origin = Origin(due.want.source, location.note, location.salt, 0)
+    def _take_file(self, want: Want, output: SourceOutput, where: Location, origin: Origin) -> None:
+        path = f"{self._folder}/{where.id}{protocol.DATA}"
         try:
-            segments = self._store.take_file(
-                origin, path, location.size_bytes, lambda error: FetchFailed(f"{path}: {error}.")
-            )
+            taken = self._store.take_file(origin, path, partial(self._damaged_while_read, output))
+        except OSError as error:
+            raise Damaged(lookup.damage(error)) from None
+        self._meet(want, [(output.source, where.note, *taken)], _DIRECT)
+
+    def _take_stream(
+        self, exchange: Exchange, want: Want, output: SourceOutput, where: Location, origin: Origin
+    ) -> None:
+        frames = exchange.frames(origin.length)
+        if self._is_copied(want, output):
+            self._store.write_copy(origin, frames, self._copy_path(where))
+            if not self._read_copy(want, output, where, _TO_DISK):
+                want.back_off(output, time.monotonic())
+        else:
+            taken = self._store.spool(origin, frames)
+            self._meet(want, [(output.source, where.note, *taken)], _TO_DISK)
+
+    def _is_copied(self, want: Want, output: SourceOutput) -> bool:
+        # After a failure the copy is suspect too, and doing without it is always right.
+        return self._shared and self._keys is None and not want.failures(output)
+
+    def _copy_path(self, location: Location) -> str:
+        return f"{self._folder}/{location.id}.copy"
+
+    def _read_copy(self, want: Want, output: SourceOutput, where: Location, counter: str) -> bool:
+        if not self._is_copied(want, output):
+            return False
+        path, origin = self._copy_path(where), Origin(where.salt, 0, where.size_bytes)
+        try:
+            taken = self._store.take_file(origin, path, lambda why: FetchFailed(f"{path}: {why}."))
         except (Damaged, FileNotFoundError):
             return False
-        self._meet(due, segments, tally, counter)
+        self._meet(want, [(output.source, where.note, *taken)], counter)
         return True
 
-    def _meet(self, due: Try, segments: Sequence[Segment], tally: _Tally, counter: str) -> None:
-        self._wants.meet(due, segments)
-        if skipped := len(due.want.partitions) - len(segments):
-            tally["NUM_SKIPPED_INPUTS"] += skipped
-        for segment in segments:
-            tally["NUM_SHUFFLED_INPUTS"] += 1
-            tally["SHUFFLE_BYTES_DECOMPRESSED"] += segment.raw_bytes
-            tally[counter] += segment.size_bytes
+    def _meet(self, want: Want, arrivals: list[Arrival], counter: str) -> None:
+        want.unmet.difference_update([arrival[0] for arrival in arrivals])
+        expected = len(want.partitions) * len(arrivals)
+        if self._neighbours is not None:
+            arrivals = self._neighbours.deal(arrivals, counter)
+        want.arrived |= {arrival[0]: arrival for arrival in arrivals if arrival[2]}
+        runs = [run for arrival in arrivals for run in arrival[2]]
+        if skipped := expected - len(runs):
+            self._tally["NUM_SKIPPED_INPUTS"] += skipped
+        if runs:
+            _, sizes, raw_sizes, _ = zip(*runs, strict=True)
+            self._tally["NUM_SHUFFLED_INPUTS"] += len(runs)
+            self._tally["SHUFFLE_BYTES_DECOMPRESSED"] += sum(raw_sizes)
+            self._tally[counter] += sum(sizes)
 
-    def _fail_all(self, batch: list[Try], error: Exception, tally: _Tally) -> None:
-        cause = f"its shuffle handler at {batch[0].location.url} failed to answer: {error}"
+    def _fail_all(self, batch: _Batch, error: Exception) -> None:
         now = time.monotonic()
-        for due in batch:
-            if due.not_before <= now:  # Else the reply had already told of its damage.
-                self._fail(due, cause, tally, damaged=False)
+        for output, location in batch.offers:
+            # Else it has arrived, or the reply had already told of its damage.
+            if output.source in batch.want.unmet and batch.want.not_before(output) <= now:
+                cause = f"its shuffle handler at {location.url} failed to answer: {error}"
+                self._fail(batch.want, output, cause, damaged=False)
 
-    def _fail(self, due: Try, cause: str, tally: _Tally, *, damaged: bool) -> None:
-        if not self._wants.is_current(due):
+    def _fail(self, want: Want, output: SourceOutput, cause: str, *, damaged: bool) -> None:
+        if not self._wants.is_current(output):
             return
-        tally["NUM_FAILED_SHUFFLE_INPUTS"] += 1
-        message = self._report(due, cause, damaged=damaged)
-        due.back_off(time.monotonic())
-        if due.failures >= self._task.conf[shuffle.ABORT_LIMIT]:
+        self._tally["NUM_FAILED_SHUFFLE_INPUTS"] += 1
+        message = self._report(output, cause, damaged=damaged)
+        want.back_off(output, time.monotonic())
+        if (failures := want.failures(output)) >= self._task.conf[shuffle.ABORT_LIMIT]:
             raise FetchFailed(
-                f"{message} It was not replaced after {due.failures} tries: see that node's log, "
+                f"{message} It was not replaced after {failures} tries: see that node's log, "
                 f"or raise {shuffle.ABORT_LIMIT.name}."
             )
 
-    def _damaged_while_read(self, due: Try, error: Damaged) -> FetchFailed:
+    def _damaged_while_read(self, output: SourceOutput, error: Damaged) -> FetchFailed:
         """Part of it has been delivered, so this attempt cannot go on with another version."""
-        return FetchFailed(self._report(due, str(error), damaged=True))
+        return FetchFailed(self._report(output, str(error), damaged=True))
 
-    def _report(self, due: Try, cause: str, *, damaged: bool) -> str:
-        output = due.output
+    def _report(self, output: SourceOutput, cause: str, *, damaged: bool) -> str:
         message = (
             f"Input {self._ctx.name!r} cannot read the output of source task {output.source}, "
             f"attempt {output.attempt}, on {output.node}: {cause.rstrip('.')}."
         )
         self._ctx.feed.report_error(output, message, damaged=damaged)
         return message
+
+
+def _never(length: int) -> bool:
+    return False

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import shutil
 import struct
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
 
@@ -16,45 +15,41 @@ from minicluster.api.ports import EdgeOutputContext, OutputReport, TaskInfo
 from shuffle_handler import files, protocol
 from shuffle_handler.files import BlockFile, BlockWriter
 
-# Salt, file size, DAG; lengths of the id, the URL and the bitmap. The note takes the rest.
-_PAYLOAD = struct.Struct("<QQIHHI")
+# Salt, two sizes; lengths of the id, the URL and the bitmap. The note takes the rest.
+_PAYLOAD = struct.Struct("<QQQHHI")
 _file_numbers = itertools.count()
 
 
-class Location(NamedTuple):
+@dataclass(slots=True)
+class Location:
     """An output's payload, which the master passes from the producer to its consumers."""
 
-    salt: int
-    size_bytes: int
-    dag: int
-    id: str
-    url: str
-    empty: bytes  # Bit p is set if partition p has no blocks. Trailing zeros are left out.
     note: bytes
+    size_bytes: int = 0
+    largest_bytes: int = 0  # Of its partitions, uncompressed.
+    salt: int = 0
+    id: str = ""
+    url: str = ""
+    empty: int = -1  # Bit p is set if partition p has no blocks.
 
     def to_payload(self) -> bytes:
         name, url = self.id.encode(), self.url.encode()
-        lengths = len(name), len(url), len(self.empty)
-        header = _PAYLOAD.pack(self.salt, self.size_bytes, self.dag, *lengths)
-        return b"".join([header, name, url, self.empty, self.note])
+        bitmap = self.empty.to_bytes(self.empty.bit_length() // 8 + 1, signed=True)
+        lengths = len(name), len(url), len(bitmap)
+        header = _PAYLOAD.pack(self.salt, self.size_bytes, self.largest_bytes, *lengths)
+        return b"".join([header, name, url, bitmap, self.note])
 
-    @staticmethod
-    @functools.lru_cache(maxsize=1024)  # Each consumer in a container is told the same payloads.
-    def from_payload(payload: bytes) -> Location:
+    @classmethod
+    def from_payload(cls, payload: bytes) -> Location:
         if not payload:
-            return Location(0, 0, 0, "", "", b"", b"")
-        salt, size, dag, id_bytes, url_bytes, bitmap_bytes = _PAYLOAD.unpack_from(payload)
+            return cls(b"")
+        salt, size, largest, id_bytes, url_bytes, bitmap_bytes = _PAYLOAD.unpack_from(payload)
         url_at = _PAYLOAD.size + id_bytes
         bitmap_at = url_at + url_bytes
         note_at = bitmap_at + bitmap_bytes
         name, url = payload[_PAYLOAD.size : url_at].decode(), payload[url_at:bitmap_at].decode()
-        return Location(salt, size, dag, name, url, payload[bitmap_at:note_at], payload[note_at:])
-
-    def has_blocks(self, partitions: range) -> bool:
-        if not self.size_bytes or not self.empty:
-            return self.size_bytes > 0
-        wanted = (1 << len(partitions)) - 1
-        return (int.from_bytes(self.empty, "little") >> partitions.start) & wanted != wanted
+        empty = int.from_bytes(payload[bitmap_at:note_at], signed=True)
+        return cls(payload[note_at:], size, largest, salt, name, url, empty)
 
 
 class _CacheShare:
@@ -85,7 +80,7 @@ def new_writer(task: TaskInfo, partitions: int, *, spill: bool = False) -> Block
 def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -> OutputReport:
     """Move `file` to where consumers can fetch it. Each of them also gets `note`."""
     if file is None or not file.size_bytes:
-        payload = Location(0, 0, 0, "", "", b"", note).to_payload() if note else b""
+        payload = Location(note).to_payload() if note else b""
         return OutputReport(payload, digest=xxh3_128_digest(note))
     task, container = ctx.task, ctx.task.container
     name = protocol.output_id(
@@ -93,10 +88,9 @@ def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -
     )
     _move_into(protocol.dag_folder(container.local_dir, task.dag), name, file)
     sizes = file.partition_bytes
-    empty = sum(1 << partition for partition, size in enumerate(sizes) if not size)
-    bitmap = empty.to_bytes((empty.bit_length() + 7) // 8, "little")
+    empty = int("".join(["0" if size else "1" for size in reversed(sizes)]), 2)
     url = container.services.get(protocol.SERVICE, "")
-    location = Location(file.index.salt, file.size_bytes, task.dag, name, url, bitmap, note)
+    location = Location(note, file.size_bytes, max(sizes), file.index.salt, name, url, empty)
     raw_bytes = sum(sizes)
     ctx.counters.add("OUTPUT_BYTES_WITH_OVERHEAD", raw_bytes)
     ctx.counters.add("OUTPUT_BYTES_PHYSICAL", file.size_bytes)

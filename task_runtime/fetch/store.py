@@ -1,6 +1,6 @@
 """Where fetched blocks wait for their reader: in memory within a budget, then on disk.
 
-Nothing becomes a Segment until all of it has been verified.
+All of a range is verified before any of it is delivered.
 """
 
 from __future__ import annotations
@@ -13,7 +13,9 @@ from functools import partial
 from typing import NamedTuple
 
 from shuffle_handler import blocks, files
-from shuffle_handler.blocks import Block, Damaged
+from shuffle_handler.blocks import Block, Damaged, Runs
+from task_runtime.fetch.publishing import make_folder
+from task_runtime.fetch.segments import Content
 
 # Producers' files that are read in place stay open. Beyond this many, they are copied.
 _MAX_OPEN_FILES = 64
@@ -21,90 +23,94 @@ _MAX_OPEN_FILES = 64
 _IN_PLACE_FROM_BYTES = 256 * 1024
 
 
-class Segment(NamedTuple):
-    """The blocks of one partition of one source task. There is at least one."""
-
-    source: int
-    partition: int
-    note: bytes  # What the producer gave to `publish`.
-    size_bytes: int  # As stored, so perhaps compressed.
-    raw_bytes: int
-    records: int
-    in_memory: bool  # If not, each block is read from disk when its turn comes.
-    blocks: Callable[[], Iterator[Block]]  # May be called again, until the fetcher is closed.
-
-
 class Origin(NamedTuple):
-    """Whose bytes these are, and where they were in the producer's file."""
+    """Where some bytes are in their producer's file."""
 
-    source: int
-    note: bytes
     salt: int
     offset: int
+    length: int
+
+
+class WriteFailed(Exception):
+    """This node's disk is at fault, not the producer. The cause is the error to show."""
 
 
 class Store:
     def __init__(self, memory_bytes: int, folder: str, keep_alive: Callable[[], None]) -> None:
-        self.room = memory_bytes
+        self._room = memory_bytes
         self._folder = folder
         self._keep_alive = keep_alive
         self._spool: int | None = None
         self._open_files = 0
         self._resources = contextlib.ExitStack()
 
-    def hold(self, origin: Origin, view: memoryview) -> list[Segment]:
-        """Keep `view` in memory."""
-        source, note, salt, offset = origin
-        runs: list[list[int]] = []
-        blocks.verify(view, salt, offset, runs)
-        segments = []
-        at = 0
-        for partition, size, raw_size, records in runs:
-            read = partial(_decode_all, view, at, at + size)
-            segments.append(Segment(source, partition, note, size, raw_size, records, True, read))
-            at += size
-        self.room -= at
-        return segments
+    def reserve(self, length: int) -> bool:
+        """Whether so many more bytes are to be held in memory."""
+        if length > self._room:
+            return False
+        self._room -= length
+        return True
 
-    def spool(self, origin: Origin, frames: Iterable[memoryview]) -> list[Segment]:
+    def reserve_for_local(self, length: int) -> bool:
+        return not self._reads_in_place(length) and self.reserve(length)
+
+    def spool(self, origin: Origin, frames: Iterable[memoryview]) -> tuple[Runs, Content]:
         """Append blocks to a file that has no name, so that nothing else can change it."""
         if self._spool is None:
-            try:
+            with self._writing(self._folder):
                 file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
-            except OSError as error:
-                raise WriteFailed from files.cannot_write(self._folder, error)
             self._spool = self._resources.enter_context(file).fileno()
         start = os.lseek(self._spool, 0, os.SEEK_CUR)
-        runs = self.verify(origin, copying(frames, self._spool, self._folder))
-        return _on_disk(origin, runs, start, partial(_read_spooled, self._spool))
+        runs = self._verify(origin, self._copying(frames, self._spool, self._folder))
+        return runs, partial(_read_spooled, self._spool, start)
+
+    def write_copy(self, origin: Origin, frames: Iterable[memoryview], path: str) -> None:
+        """For all tasks on this node. The file appears only when it is whole and verified."""
+        folder, unfinished = os.path.dirname(path), f"{path}-{os.urandom(8).hex()}"
+        with self._writing(folder):
+            make_folder(folder)
+            fd = files.create(unfinished)
+        try:
+            self._verify(origin, self._copying(frames, fd, folder))
+            os.replace(unfinished, path)
+        except BaseException:
+            os.unlink(unfinished)
+            raise
+        finally:
+            os.close(fd)
 
     def take_file(
-        self, origin: Origin, path: str, length: int, on_damage: Callable[[Damaged], Exception]
-    ) -> list[Segment]:
+        self, origin: Origin, path: str, on_damage: Callable[[Damaged], Exception]
+    ) -> tuple[Runs, Content]:
         """Keep a range of a file on this node. `on_damage` is for harm done to it later.
 
         It is read, not mapped: touching the map of a truncated file kills the process.
         """
+        _, offset, length = origin
         fd = os.open(path, os.O_RDONLY)
         try:
-            is_copied = length < _IN_PLACE_FROM_BYTES or self._open_files >= _MAX_OPEN_FILES
-            if is_copied and length <= self.room:
-                return self.hold(origin, memoryview(files.read_exactly(fd, origin.offset, length)))
-            frames = files.read_frames(fd, origin.offset, length)
-            if is_copied:
+            if self.reserve_for_local(length):
+                content = memoryview(files.read_exactly(fd, offset, length))
+                return self._verify(origin, [content]), content
+            frames = files.read_frames(fd, offset, length)
+            if not self._reads_in_place(length):
                 return self.spool(origin, frames)
-            runs = self.verify(origin, frames)
+            runs = self._verify(origin, frames)
             kept = os.dup(fd)
         finally:
             os.close(fd)
         self._resources.callback(os.close, kept)
         self._open_files += 1
-        read = partial(_read_in_place, kept, origin.salt, on_damage)
-        return _on_disk(origin, runs, origin.offset, read)
+        return runs, partial(_read_in_place, kept, origin, on_damage)
 
-    def verify(self, origin: Origin, frames: Iterable[memoryview]) -> list[list[int]]:
-        """As `blocks.verify`, one block at a time."""
-        runs: list[list[int]] = []
+    def close(self) -> None:
+        self._resources.close()
+
+    def _reads_in_place(self, length: int) -> bool:
+        return length >= _IN_PLACE_FROM_BYTES and self._open_files < _MAX_OPEN_FILES
+
+    def _verify(self, origin: Origin, frames: Iterable[memoryview]) -> Runs:
+        runs: Runs = []
         offset = origin.offset
         for view in frames:
             self._keep_alive()
@@ -112,51 +118,30 @@ class Store:
             offset += len(view)
         return runs
 
-    def close(self) -> None:
-        self._resources.close()
+    def _copying(self, frames: Iterable[memoryview], fd: int, folder: str) -> Iterator[memoryview]:
+        for view in frames:
+            with self._writing(folder):
+                files.write_all(fd, [view], len(view))
+            yield view
 
-
-class WriteFailed(Exception):
-    """This node's disk is at fault, not the producer. The cause is the error to show."""
-
-
-def copying(frames: Iterable[memoryview], fd: int, folder: str) -> Iterator[memoryview]:
-    for view in frames:
+    @staticmethod
+    @contextlib.contextmanager
+    def _writing(folder: str) -> Iterator[None]:
         try:
-            files.write_all(fd, [view], len(view))
+            yield
         except OSError as error:
             raise WriteFailed from files.cannot_write(folder, error)
-        yield view
 
 
-def _on_disk(
-    origin: Origin, runs: list[list[int]], at: int, read: Callable[[int, int], Iterator[Block]]
-) -> list[Segment]:
-    segments = []
-    for partition, size, raw_size, records in runs:
-        reader = partial(read, at, size)
-        segments.append(
-            Segment(origin.source, partition, origin.note, size, raw_size, records, False, reader)
-        )
-        at += size
-    return segments
-
-
-def _decode_all(view: memoryview, at: int, end: int) -> Iterator[Block]:
-    while at < end:
-        block, at = blocks.decode(view, at)
-        yield block
-
-
-def _read_spooled(fd: int, offset: int, length: int) -> Iterator[Block]:
-    for view in files.read_frames(fd, offset, length):
-        yield blocks.decode(view)[0]
+def _read_spooled(fd: int, start: int, at: int, length: int) -> Iterator[Block]:
+    for view in files.read_frames(fd, start + at, length):
+        yield from blocks.decode(view)
 
 
 def _read_in_place(
-    fd: int, salt: int, on_damage: Callable[[Damaged], Exception], offset: int, length: int
+    fd: int, origin: Origin, on_damage: Callable[[Damaged], Exception], at: int, length: int
 ) -> Iterator[Block]:
     try:
-        yield from files.read_blocks(fd, salt, offset, length)
+        yield from files.read_blocks(fd, origin.salt, origin.offset + at, length)
     except Damaged as error:
         raise on_damage(error) from None

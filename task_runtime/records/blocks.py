@@ -23,6 +23,8 @@ Buffers = Sequence[Any]
 _NULL, _BOOLEAN, _STRUCT = pa.null().id, pa.bool_().id, pa.struct([]).id
 # A block of this weight is worth decoding by itself, which spares a copy.
 _ALONE_BYTES = 128 * 1024
+# A slice of this size costs less as a copy than as a view.
+_COPIED_BELOW_BYTES = 256
 
 
 def encode(records: Records, cuts: list[int]) -> Iterator[Buffers]:
@@ -82,7 +84,6 @@ def _has_streams(kind: pa.DataType) -> bool:
 class _Encoder:
     def __init__(self, cuts: list[int]) -> None:
         self._cuts = cuts
-        self._spans = list(pairwise(cuts))
         self.streams: list[list[Any]] = []
         self.has_nulls = bytearray()
 
@@ -91,7 +92,7 @@ class _Encoder:
         if kind.id == _NULL:
             return
         if not _has_streams(kind):
-            self.streams.append([_to_ipc(column.slice(a, b - a)) for a, b in self._spans])
+            self.streams.append([_to_ipc(column.slice(a, b - a)) for a, b in pairwise(self._cuts)])
             return
         valid = arrays.validity(column)
         self.has_nulls.append(valid is not None)
@@ -100,8 +101,7 @@ class _Encoder:
         if kind.id in arrays.OFFSET_DTYPES:
             offsets, data = arrays.offsets_and_data(column)
             self._cut(offsets[1:] - offsets[:-1], offsets.itemsize)
-            view = data.data
-            self.streams.append([view[a:b] for a, b in pairwise(offsets[self._cuts].tolist())])
+            self._slice(data.data, offsets[self._cuts].tolist())
         elif kind.id == _BOOLEAN:
             self._cut(arrays.booleans(column), 1)
         elif kind.id == _STRUCT:
@@ -112,8 +112,12 @@ class _Encoder:
             self._cut(column.buffers()[1].slice(column.offset * width), width)
 
     def _cut(self, values: Any, width: int) -> None:
-        view = memoryview(values).cast("B")
-        self.streams.append([view[a * width : b * width] for a, b in self._spans])
+        self._slice(memoryview(values).cast("B"), [cut * width for cut in self._cuts])
+
+    def _slice(self, view: memoryview, ends: list[int]) -> None:
+        is_tiny = len(view) < _COPIED_BELOW_BYTES * len(ends)
+        whole = bytes(view) if is_tiny else view
+        self.streams.append([whole[a:b] for a, b in pairwise(ends)])
 
 
 class _Decoder:

@@ -26,6 +26,12 @@ class Run(NamedTuple):
     size_bytes: int
     records: int
     block_bytes: int  # What its blocks were cut to.
+    is_sorted: bool = True  # If not, it is several small runs, and no larger than a block.
+
+    def read(self, order: Order, limit: int) -> Iterator[Records]:
+        """Its rows in order. Small blocks are joined up to a weight of `limit`."""
+        pieces = blocks.decode(self.blocks(), limit)
+        yield from pieces if self.is_sorted else order.sorted_together(list(pieces))
 
     @property
     def weight(self) -> int:
@@ -34,7 +40,8 @@ class Run(NamedTuple):
     @property
     def head_bytes(self) -> int:
         """About the most that one of its blocks takes."""
-        return min(self.size_bytes, self.block_bytes + self.size_bytes // self.records)
+        cut = self.block_bytes + self.size_bytes // self.records
+        return min(self.size_bytes, cut) if self.is_sorted else self.size_bytes
 
 
 class Merger:
@@ -88,7 +95,7 @@ class Merger:
     def _merge_once(self, runs: Sequence[Run]) -> Iterator[Records]:
         window = self._budget.window
         if len(runs) == 1:
-            for records in blocks.decode(runs[0].blocks(), window):
+            for records in runs[0].read(self._order, window):
                 self._tick()
                 yield records
         elif not self._fit_one_window(runs):
@@ -126,7 +133,7 @@ class _Cursor:
     """The rows of a run that are loaded and not yet merged."""
 
     def __init__(self, run: Run, order: Order, block_bytes: int) -> None:
-        self._unloaded = blocks.decode(run.blocks(), block_bytes)
+        self._unloaded = run.read(order, block_bytes)
         self._order = order
         self._loaded: list[Records] = []
         self.last = b""

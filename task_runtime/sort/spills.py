@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from operator import sub
 
 from minicluster.api.ports import PortContext
-from task_runtime.fetch import Block, BlockFile, BlockWriter, new_writer
+from task_runtime.fetch import Block, BlockFile, BlockWriter, Cut, new_writer
 from task_runtime.records import blocks
-from task_runtime.records.blocks import Buffers
 from task_runtime.records.layout import Records
-
-# A partition, the buffers of one of its blocks, and how many records they hold.
-Cut = tuple[int, Buffers, int]
 
 
 def cut_blocks(records: Records, starts: list[int], limit: int, first: int = 0) -> list[Cut]:
     """Partition `first + p` is the rows from `starts[p]` to `starts[p + 1]`."""
     cuts = sorted({*starts, *records.cuts(limit)})
-    found = []
-    p = 0
-    for (start, stop), buffers in zip(pairwise(cuts), blocks.encode(records, cuts), strict=True):
-        while starts[p + 1] <= start:
-            p += 1
-        found.append((first + p, buffers, stop - start))
-    return found
+    partitions = [first - 1 + bisect_right(starts, start) for start in cuts[:-1]]
+    rows = map(sub, cuts[1:], cuts)
+    return list(zip(partitions, blocks.encode(records, cuts), rows, strict=True))
 
 
 class Spills:
@@ -41,8 +34,7 @@ class Spills:
     def write(self, partitions: int, cuts: Iterable[Cut]) -> BlockFile:
         """A spill: a file that this task will read back."""
         writer = self.writer(partitions, spill=True)
-        for cut in cuts:
-            writer.add(*cut)
+        writer.add(cuts)
         file = writer.finish()
         counters = self._ctx.counters
         counters.add("SPILLED_RECORDS", file.records)

@@ -55,13 +55,13 @@ def test_a_data_file_gives_only_the_blocks_that_were_written(folder, written, co
     (path := folder / "blocks").unlink(missing_ok=True)
     writer = BlockWriter(str(path), len(written), codec)
     for partition, buffers in enumerate(written):
-        writer.add(partition, buffers, 1)
+        writer.add([(partition, buffers, 1)])
     file = writer.finish()
     path.write_bytes(edited(path.read_bytes(), changes))
     read = []
     try:
         for block in file.blocks():
-            read.append(list(map(bytes, block.buffers)))
+            read.append(list(map(bytes, block[0])))
     except Damaged:
         assert read == written[: len(read)] != written
     else:

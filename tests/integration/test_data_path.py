@@ -4,6 +4,7 @@ import dataclasses
 import random
 
 import pyarrow as pa
+import pytest
 from support.edges import grouped
 
 import minicluster as mc
@@ -78,3 +79,27 @@ def test_sampled_ranges_stay_sorted_when_the_data_decides_the_parallelism(client
     result = client.run(two_vertices(emit, 2, kind, list_groups, None, conf))
     assert 1 < result.vertices["read"].parallelism < 64
     assert result.collected("out") == grouped(random_pairs(0) + random_pairs(1), descending=True)
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_many_tiny_tasks_give_the_same_whether_or_not_they_fetch_together(client, ordered):
+    def pairs(task):
+        return [((task * 7 + n) % 300, task) for n in range(40)]
+
+    def emit(ctx):
+        ctx.output().write_all(pairs(ctx.task_index))
+
+    def read(ctx):
+        found = ctx.input() if ordered else ((key, [value]) for key, value in ctx.input())
+        ctx.output().write_all((key, value) for key, values in found for value in values)
+
+    def run(conf):
+        kind = mc.ScatterGather(ordered=ordered)
+        result = client.run(two_vertices(emit, 70, kind, read, 100, conf))
+        counters = result.counters["TaskCounter"]
+        names = "NUM_SHUFFLED_INPUTS", "NUM_SKIPPED_INPUTS", "SHUFFLE_BYTES"
+        return result.collected("out"), [counters[name] for name in names]
+
+    together = run({})
+    assert together == run({"minicluster.am.task.batch.max": 1})
+    assert sorted(together[0]) == sorted(pair for task in range(70) for pair in pairs(task))

@@ -11,7 +11,7 @@ from pathlib import Path
 from minicluster.api.config import Config
 from minicluster.api.counters import Counters, TaskCounters
 from minicluster.api.hosting import ContainerContext, HostedApplication, ServiceContext
-from minicluster.api.ports import EdgeInputContext, EdgeOutputContext, Read
+from minicluster.api.ports import EdgeInputContext, EdgeOutputContext, QueuedInput, Read
 from minicluster.api.registry import Registry
 from shuffle_handler.service import serve
 from task_runtime.fetch import Fetcher, new_writer, publish
@@ -83,17 +83,21 @@ class Consumer:
         self._counts = {}
         counters = TaskCounters(self._counts)
         ctx = EdgeInputContext(task, "in", counters, memory_bytes, reads, 0, partitions, self.feed)
+        self.ctx = ctx
         self.fetcher = Fetcher(ctx, shared=shared)
 
     @property
     def counters(self):
         return Counters(self._counts)["TaskCounter"]
 
+    def is_followed_by(self, others):
+        self.ctx.queued = lambda: [QueuedInput(o.ctx.reads, o.ctx.handed_over) for o in others]
+
     def read(self, **selection):
         """(source, partition, the buffers of each block) for each segment."""
         try:
             return [
-                (s.source, s.partition, [list(map(bytes, b.buffers)) for b in s.blocks()])
+                (s.source, s.partition, [list(map(bytes, found)) for found, _, _ in s.blocks()])
                 for s in self.fetcher.segments(**selection)
             ]
         finally:
@@ -152,7 +156,10 @@ class Node:
         writer = new_writer(task, len(partitions))
         for partition, blocks in enumerate(partitions):
             for buffers in blocks:
-                writer.add(partition, buffers, 1, buffers[0] if fenced else None)
+                if fenced:
+                    writer.add_fenced((partition, buffers, 1), buffers[0])
+                else:
+                    writer.add([(partition, buffers, 1)])
         ctx = EdgeOutputContext(task, "out", TaskCounters({}), 0, 0, len(partitions))
         report = publish(ctx, writer.finish(), note)
         stem = self.local_dir / "dag-1" / f"1_{task.vertex_index}_0_{source}_{attempt}"

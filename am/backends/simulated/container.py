@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from am.backends.simulated.clock import Clock
+from minicluster.api.ports import SourceOutput
 from minicluster.rpc import journal_pb2 as journal
 from minicluster.rpc import umbilical_pb2 as umbilical
+from minicluster.rpc.announcements import Announcements, News
 
 _FETCH_RETRY_S = 0.5
 
@@ -21,8 +23,8 @@ class SimulatedAttempt:
     node: str
     # The rest are by input, then source task.
     missing: list[set[int]]
-    announced: dict[tuple[int, int], umbilical.SourceOutput] = field(default_factory=dict)
-    fetched: dict[tuple[int, int], umbilical.SourceOutput] = field(default_factory=dict)
+    announced: dict[tuple[int, int], SourceOutput] = field(default_factory=dict)
+    fetched: dict[tuple[int, int], SourceOutput] = field(default_factory=dict)
     working: bool = False
     retry_planned: bool = False
 
@@ -32,9 +34,7 @@ class FetchFailure(NamedTuple):
 
 
 class TaskModel(Protocol):
-    def fetch(
-        self, reader: SimulatedAttempt, output: umbilical.SourceOutput
-    ) -> FetchFailure | None:
+    def fetch(self, reader: SimulatedAttempt, output: SourceOutput) -> FetchFailure | None:
         """Whether the output can be read now."""
 
     def work(self, attempt: SimulatedAttempt) -> journal.AttemptEnded:
@@ -56,6 +56,7 @@ class SimulatedContainer:
         self._model = model
         self._report = report
         self._specs: dict[int, umbilical.VertexSpec] = {}
+        self._announcements = Announcements()
 
     def deliver(self, message: umbilical.ToContainer) -> None:
         self._specs.update({spec.vertex: spec for spec in message.vertices})
@@ -63,10 +64,10 @@ class SimulatedContainer:
             missing = [self.awaited(route) for route in assignment.routes]
             spec = self._specs[assignment.id.vertex]
             self.attempts.append(SimulatedAttempt(assignment, spec, self.node, missing))
-        for update in message.updates:
+        for update, news in self._announcements.read(message):
             for attempt in self.attempts:
                 if attempt.assignment.id == update.id:
-                    self.note(attempt, update)
+                    self.note(attempt, update.input, news)
         if message.reclaim and len(self.attempts) > 1:
             self._tell(returned=self._give_back(keep=1))
         self._proceed()
@@ -74,13 +75,12 @@ class SimulatedContainer:
     def awaited(self, route: journal.Route) -> set[int]:
         return {s for read in route.reads for s in range(read.first_source, read.end_source)}
 
-    def note(self, attempt: SimulatedAttempt, update: umbilical.InputUpdate) -> None:
-        for output in update.outputs:
-            output.source += update.source_offset
+    def note(self, attempt: SimulatedAttempt, input: int, news: News) -> None:
+        for output in news:
             if output.retracted:
-                attempt.announced.pop((update.input, output.source), None)
-            elif output.source in attempt.missing[update.input]:
-                attempt.announced[update.input, output.source] = output
+                attempt.announced.pop((input, output.source), None)
+            elif output.source in attempt.missing[input]:
+                attempt.announced[input, output.source] = output
 
     def _tell(self, **fields: Any) -> None:
         if self.alive:
@@ -100,7 +100,7 @@ class SimulatedContainer:
             ended = self._model.work(attempt)
             self._clock.after(ended.run_seconds, self._end, ended)
 
-    def _fetch(self, attempt: SimulatedAttempt, input: int, output: umbilical.SourceOutput) -> None:
+    def _fetch(self, attempt: SimulatedAttempt, input: int, output: SourceOutput) -> None:
         failure = self._model.fetch(attempt, output) if output.payload else None
         if failure is None:
             attempt.missing[input].remove(output.source)

@@ -16,8 +16,9 @@ from am.backends.simulated.hardware import FILE_SERVER, Hardware
 from am.backends.simulated.workload import EdgeLoad, Job, TaskLoad
 from am.core.commands import SendInputs
 from am.shell.wire import ContainerWire
+from minicluster.api.ports import SourceOutput
 from minicluster.rpc import journal_pb2 as journal
-from minicluster.rpc import umbilical_pb2 as umbilical
+from minicluster.rpc.announcements import News
 from minicluster.rpc.plan_pb2 import EdgePlan
 
 # What a reused container spends on a task that does nothing.
@@ -37,8 +38,8 @@ class CompleteInputsContainer(SimulatedContainer):
     def awaited(self, route: journal.Route) -> set[int]:
         return {0} if route.reads else set()
 
-    def note(self, attempt: SimulatedAttempt, update: umbilical.InputUpdate) -> None:
-        attempt.missing[update.input].clear()
+    def note(self, attempt: SimulatedAttempt, input: int, news: News) -> None:
+        attempt.missing[input].clear()
 
 
 class _Stored:
@@ -73,7 +74,7 @@ class TimedTasks:
         for edge, stored in zip(job.edges, self._stored, strict=True):
             self._into[edge.destination].append((edge, stored))
 
-    def fetch(self, reader: SimulatedAttempt, output: umbilical.SourceOutput) -> None:
+    def fetch(self, reader: SimulatedAttempt, output: SourceOutput) -> None:
         """No single output is ever announced."""
 
     def work(self, attempt: SimulatedAttempt) -> journal.AttemptEnded:

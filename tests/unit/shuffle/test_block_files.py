@@ -14,12 +14,12 @@ from shuffle_handler.index import Index, IndexCache
 def write(path, *blocks, codec=None, partitions=3):
     writer = BlockWriter(str(path), partitions, codec)
     for partition, buffers in blocks:
-        writer.add(partition, buffers, len(buffers))
+        writer.add([(partition, buffers, len(buffers))])
     return writer.finish()
 
 
 def contents(file, partitions=None):
-    return [(b.partition, list(map(bytes, b.buffers))) for b in file.blocks(partitions)]
+    return [(p, list(map(bytes, buffers))) for buffers, _, p in file.blocks(partitions)]
 
 
 @pytest.mark.parametrize("codec", [None, "zstd"])
@@ -27,16 +27,16 @@ def contents(file, partitions=None):
 def test_arrays_come_back_aligned_and_as_they_were_when_added(tmp_path, codec, rows):
     numbers = np.arange(rows, dtype=np.int32)
     writer = BlockWriter(str(tmp_path / "f"), 1, codec)
-    writer.add(0, [b"odd", numbers, pa.py_buffer(b"arrow")], rows)
+    writer.add([(0, [b"odd", numbers.view(np.uint8), pa.py_buffer(b"arrow")], rows)])
     numbers[:] = -1
-    [block] = writer.finish().blocks()
-    assert list(map(bytes, block.buffers)) == [
+    [(found, records, _)] = writer.finish().blocks()
+    assert list(map(bytes, found)) == [
         b"odd",
         np.arange(rows, dtype=np.int32).tobytes(),
         b"arrow",
     ]
-    assert block.records == rows
-    assert all(pa.py_buffer(buffer).address % 8 == 0 for buffer in block.buffers if buffer)
+    assert records == rows
+    assert all(pa.py_buffer(buffer).address % 8 == 0 for buffer in found if buffer)
 
 
 def test_more_pieces_than_one_system_call_takes(tmp_path):
@@ -97,17 +97,17 @@ def test_the_index_cache_drops_the_oldest_to_stay_in_bounds():
 
 def test_partitions_and_fences_must_come_in_order(tmp_path):
     writer = BlockWriter(str(tmp_path / "f"), 2)
-    writer.add(0, [], fence=b"z")
-    writer.add(1, [], fence=b"b")
-    for partition, fence in [(0, None), (2, None), (1, b"a")]:
+    writer.add_fenced((0, [], 0), b"z")
+    writer.add_fenced((1, [], 0), b"b")
+    for partition, fence in [(0, b"z"), (2, b"z"), (1, b"a")]:
         with pytest.raises(ValueError, match=r"(?i)partition"):
-            writer.add(partition, [], fence=fence)
+            writer.add_fenced((partition, [], 0), fence)
 
 
 def test_an_empty_or_aborted_file_leaves_nothing(tmp_path):
     assert contents(write(tmp_path / "empty")) == []
     writer = BlockWriter(str(tmp_path / "aborted"), 1)
-    writer.add(0, [bytes(1 << 20)])
+    writer.add([(0, [bytes(1 << 20)], 0)])
     writer.abort()
     assert list(tmp_path.iterdir()) == []
 
@@ -137,5 +137,5 @@ def test_blocks_kept_out_of_the_page_cache_read_back_whole(tmp_path, monkeypatch
     written = [(0, [os.urandom(size)]) for size in (200_001, 5, 70_000, 300_000, 20_000)]
     writer = BlockWriter(str(tmp_path / "f"), 1, may_cache=lambda size: size > 250_000)
     for block in written:
-        writer.add(*block)
+        writer.add([(*block, 0)])
     assert contents(writer.finish()) == written

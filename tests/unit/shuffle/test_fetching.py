@@ -111,7 +111,7 @@ def test_more_outputs_than_a_reply_joins_or_a_task_keeps_open(near, far):
     before = len(os.listdir("/dev/fd"))
     segments = list(consumer.fetcher.segments())
     assert len(os.listdir("/dev/fd")) - before < 70
-    assert [bytes(next(s.blocks()).buffers[0]) for s in segments] == [sizes[n] for n in nodes]
+    assert [bytes(next(s.blocks())[0][0]) for s in segments] == [sizes[n] for n in nodes]
     consumer.fetcher.close()
 
 
