@@ -15,7 +15,7 @@ import grpc
 from am.shell.master import Master
 from am.shell.plugins import Loop
 from minicluster.api.hosting import ContainerContext
-from minicluster.rpc import channels, session_pb2_grpc, tokens, umbilical_pb2_grpc
+from minicluster.rpc import channels, forks, session_pb2_grpc, tokens, umbilical_pb2_grpc
 
 # A stream holds a thread, and threads are made only as needed.
 _MAX_STREAMS = 10_000
@@ -33,7 +33,8 @@ class MasterServer:
         self._session_closed = threading.Event()
         self._session_closed.set()
         self._threads = ThreadPoolExecutor(_MAX_STREAMS, "minicluster-stream")
-        self._server = grpc.server(self._threads, options=channels.SERVER_OPTIONS)
+        with forks.starting_grpc():
+            self._server = grpc.server(self._threads, options=channels.SERVER_OPTIONS)
         session_pb2_grpc.add_SessionServicer_to_server(self, self._server)
         umbilical_pb2_grpc.add_UmbilicalServicer_to_server(self, self._server)
         self.address = channels.listen(self._server, f"{host.ip}:0", host.tls)

@@ -40,4 +40,4 @@ class GrpcLink:
     def close(self) -> None:
         self._outbox.put(None)
         self._call.cancel()
-        self._channel.close()
+        channels.close(self._channel)

@@ -42,7 +42,7 @@ class ResourceManagerClient:
         self.close()
 
     def close(self) -> None:
-        self._channel.close()
+        channels.close(self._channel)
 
     def describe(self, wait_for_nodes: Iterable[str] = ()) -> pb.ClusterReport:
         request = pb.DescribeClusterRequest(wait_for_nodes=wait_for_nodes)

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 import grpc._common
 
-from minicluster.rpc import tls
+from minicluster.rpc import forks, tls
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
@@ -43,11 +43,20 @@ def connect(address: str, identity: str = "", api: Any = grpc) -> grpc.Channel:
     """`address` is "ip:port", `identity` the cluster's for TLS, and `api` grpc or grpc.aio."""
     _poll_rarely()
     target = f"ipv4:{address}"  # The scheme spares a DNS lookup.
-    if not identity:
-        return api.insecure_channel(target, options=CHANNEL_OPTIONS)
-    credentials = grpc.ssl_channel_credentials(tls.certificate(identity).encode())
-    name = ("grpc.ssl_target_name_override", tls.SERVER_NAME)
-    return api.secure_channel(target, credentials, options=[*CHANNEL_OPTIONS, name])
+    with forks.starting_grpc():
+        if identity:
+            credentials = grpc.ssl_channel_credentials(tls.certificate(identity).encode())
+            name = ("grpc.ssl_target_name_override", tls.SERVER_NAME)
+            channel = api.secure_channel(target, credentials, options=[*CHANNEL_OPTIONS, name])
+        else:
+            channel = api.insecure_channel(target, options=CHANNEL_OPTIONS)
+    forks.open_channels.add(channel)
+    return channel
+
+
+def close(channel: grpc.Channel) -> None:
+    channel.close()
+    forks.open_channels.discard(channel)
 
 
 def _poll_rarely() -> None:
