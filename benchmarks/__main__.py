@@ -15,9 +15,8 @@ from rich.console import Console
 
 from benchmarks import groups, report
 from benchmarks.engines import OURS, Alone, Peers, run_ours
-from benchmarks.model import Benchmark, BenchmarkFailed, Figures
+from benchmarks.model import PEERS, Benchmark, BenchmarkFailed, Figures, Metric
 
-_PEERS = ("spark", "dask", "ray")
 _TABLE_WIDTH = 120
 _SLOW_RUN_SECONDS = 10
 
@@ -49,7 +48,9 @@ def _measure(
 
     An engine that fails is not run again, nor is a slow peer that another has left far behind.
     """
-    figures: dict[str, list[Figures]] = {engine: [] for engine in (OURS, *peers)}
+    apart = peers if isinstance(setting, Peers) else []
+    rivals = peers if Metric("against_best", True) in benchmark.metrics else []
+    figures: dict[str, list[Figures]] = {engine: [] for engine in (OURS, *apart)}
     failures = []
     slow: set[str] = set()
     for turn in range(pairs):
@@ -61,7 +62,7 @@ def _measure(
                 if engine != OURS and isinstance(setting, Peers):
                     run = setting.run(engine, benchmark)
                 else:
-                    run = run_ours(group, benchmark, setting)
+                    run = run_ours(group, benchmark, setting, rivals)
             except BenchmarkFailed as error:
                 failures.append(f"{benchmark.name} on {engine}: {error}")
                 del figures[engine]
@@ -91,8 +92,8 @@ def _measure(
     "--peer",
     "peers",
     multiple=True,
-    type=click.Choice([*_PEERS, "none"]),
-    help="An engine to compare with; may be repeated.  [default: all]",
+    type=click.Choice([*PEERS, "none"]),
+    help="An engine to compare with; may be repeated.  [default: all with --peers, else dask]",
 )
 @click.option(
     "--data",
@@ -121,15 +122,16 @@ def main(
 
     Every answer is checked. A ratio above 1 means that minicluster is ahead.
     """
-    if peers and not peers_home:
+    selected = _select(only)
+    if peers and not peers_home and all(benchmark.has_peers for _, benchmark in selected):
         raise click.UsageError("--peer needs --peers, the folder that holds peers.py.")
     if peers_home and not (peers_home / "peers.py").is_file():
         raise click.UsageError(f"There is no peers.py in {peers_home}.")
-    peers = [peer for peer in _PEERS if peer in peers or (peers_home and not peers)]
+    peers = [peer for peer in PEERS if peer in (peers or (PEERS if peers_home else ["dask"]))]
     rows, failures = [], []
     with tempfile.TemporaryDirectory(prefix="minicluster-data-") as temporary:
         data = data or Path(temporary)
-        for group, benchmark in _select(only):
+        for group, benchmark in selected:
             setting: Alone | Peers = Alone(data, scale or (1 if peers_home else 0.1))
             if peers_home and benchmark.has_peers:
                 setting = Peers(peers_home, data, setting.scale)
@@ -137,15 +139,14 @@ def main(
                 setting.prepare(benchmark)
             except BenchmarkFailed as error:
                 raise click.ClickException(str(error)) from None
-            rivals = peers if benchmark.has_peers else []
-            measured, failed = _measure(group, benchmark, setting, rivals, pairs)
+            measured, failed = _measure(group, benchmark, setting, peers, pairs)
             rows += measured
             failures += failed
     if as_json:
         results = [row._asdict() for row in rows]
         click.echo(json.dumps({"results": results, "failures": failures}, indent=2))
     else:
-        Console(width=_TABLE_WIDTH).print(report.table(rows, peers))
+        Console(width=_TABLE_WIDTH).print(report.table(rows, peers if peers_home else []))
     if failures:
         raise click.ClickException("\n".join(failures))
 

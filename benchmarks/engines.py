@@ -6,13 +6,14 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.model import Benchmark, BenchmarkFailed, Figures
+from benchmarks import isolated_ray
+from benchmarks.model import FIGURES_FILE, Benchmark, BenchmarkFailed, Figures
 
 OURS = "minicluster"
 _LIMIT_SECONDS = 600
@@ -71,29 +72,37 @@ class Peers:
         return done.stdout
 
 
-def run_ours(group: str, benchmark: Benchmark, setting: Alone | Peers) -> Figures:
-    with tempfile.TemporaryDirectory(prefix="minicluster-bench-") as scratch:
-        outputs = Path(scratch, "outputs")
+def run_ours(
+    group: str, benchmark: Benchmark, setting: Alone | Peers, rivals: Sequence[str]
+) -> Figures:
+    with isolated_ray.scratch_folder() as scratch:
+        outputs = scratch / "outputs"
         outputs.mkdir()
         arguments = [group, benchmark.name, str(setting.folder(benchmark)), str(outputs)]
-        figures = _drive([*arguments, str(setting.scale)], Path(scratch))
+        figures = _drive([*arguments, str(setting.scale)], rivals, scratch)
         written = sorted(outputs.iterdir())
         if benchmark.dataset and not written:
             raise BenchmarkFailed("It wrote no output.")
         for out in written:
             setting.check(benchmark, out)
-    return {metric.name: figures[metric.name] for metric in benchmark.metrics}
+    return {name: figures[name] for name, _ in benchmark.metrics if name in figures}
 
 
-def _drive(arguments: list[str], scratch: Path) -> Figures:
+def _drive(arguments: list[str], rivals: Sequence[str], scratch: Path) -> Figures:
     root = Path(__file__).resolve().parent.parent
-    env = os.environ | {"MINICLUSTER_HOME": str(scratch / "home"), "PYTHONPATH": str(root)}
-    report, log = scratch / "figures.json", scratch / "driver.log"
-    with report.open("w") as stdout, log.open("w") as stderr:
+    env = dict(os.environ, PYTHONPATH=str(root))
+    wrap: Callable[[list[str]], list[str]] = list
+    if "ray" in rivals:
+        if obstacle := isolated_ray.obstacle():
+            raise BenchmarkFailed(obstacle)
+        env, wrap = isolated_ray.environment(scratch), isolated_ray.isolated
+    env["MINICLUSTER_HOME"] = str(scratch / "home")
+    log = scratch / "driver.log"
+    with log.open("w") as output:
         launched = time.monotonic()
-        command = [sys.executable, "-m", "benchmarks.driver", *arguments, str(launched)]
+        command = [sys.executable, "-m", "benchmarks.driver", *arguments, str(launched), *rivals]
         with subprocess.Popen(
-            command, cwd=scratch, env=env, stdout=stdout, stderr=stderr
+            wrap(command), cwd=scratch, env=env, stdout=output, stderr=output
         ) as driver:
             # A wait with a timeout polls, which would add to the time.
             watchdog = threading.Timer(_LIMIT_SECONDS, driver.kill)
@@ -107,5 +116,5 @@ def _drive(arguments: list[str], scratch: Path) -> Figures:
         raise BenchmarkFailed(
             f"It ended with status {status} after {wall_s:.0f} s.\n{log.read_text()[-4000:]}"
         )
-    figures: Figures = json.loads(report.read_text())
+    figures: Figures = json.loads((scratch / FIGURES_FILE).read_text())
     return figures | {"wall_s": wall_s}

@@ -55,9 +55,19 @@ def scratch_folder() -> Iterator[Path]:
 def run(
     command: Sequence[str], scratch: Path, env: Mapping[str, str], **options: Any
 ) -> subprocess.CompletedProcess[str]:
+    env = environment(scratch) | dict(env)
+    return subprocess.run(isolated(command), cwd=scratch, env=env, text=True, **options)
+
+
+def isolated(command: Sequence[str]) -> list[str]:
+    """To be run with `environment`."""
+    return _isolated(shlex.join(command))
+
+
+def environment(scratch: Path) -> dict[str, str]:
     # Without this file Ray probes, and without the URL it reports that it was told not to report.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    own = {
+    return {
         _SCRATCH: str(scratch),
         "PATH": _PATH,
         "HOME": str(scratch),
@@ -70,8 +80,6 @@ def run(
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     }
-    line = _isolated(shlex.join(command))
-    return subprocess.run(line, cwd=scratch, env=own | dict(env), text=True, **options)
 
 
 class Node(NamedTuple):
@@ -110,6 +118,13 @@ class RayCluster:
             self.add_node(wait=not number)
         for node in self.nodes:
             self._await(node)
+
+    def close(self) -> None:
+        head, *others = self.nodes
+        for node in others:
+            node.kill()
+        head.process.terminate()  # It has no namespace whose end would take its processes along.
+        head.process.wait()
 
     def _ip(self, number: int) -> str:
         # Given 127.0.0.1, Ray would look for another address.

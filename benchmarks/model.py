@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     import minicluster as mc
 
 Figures = dict[str, float]
+FIGURES_FILE = "figures.json"  # Beside the outputs.
+PEERS = "spark", "dask", "ray"
 
 
 class BenchmarkFailed(Exception):
@@ -29,6 +31,7 @@ class Run(NamedTuple):
     data: Path  # The benchmark's data set.
     outputs: Path  # Each folder written here is checked afterwards.
     scale: float  # For a benchmark that makes its own records.
+    rivals: Sequence[str]  # For one that runs the peers itself.
 
 
 class Dataset(NamedTuple):

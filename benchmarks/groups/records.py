@@ -169,6 +169,7 @@ def _measure(name: str, run: Run) -> Figures:
     records = max(MAPS, round(CASES[name].records * run.scale))
     _check_listings(run.client, name, max(MAPS, records // 30))
     figures, answers = rivals.compare(
+        run,
         partial(_on_cluster, run.client, name, records, _summary),
         partial(_on_rival, name, records, _summary),
     )

@@ -41,7 +41,7 @@ def _all_to_all(run: Run) -> Figures:
     n = max(1, round(1000 * run.scale**0.5))
     job = rivals.Shuffle(partial(small.numbered_pairs, n, n), n, small.add_up, n)
     figures, (sums, *theirs) = rivals.compare(
-        partial(small.sums_by_key, run.client, n, n, n, n), lambda rival: rival.shuffle(job)
+        run, partial(small.sums_by_key, run.client, n, n, n, n), lambda rival: rival.shuffle(job)
     )
     for parts in theirs:
         if sorted(sums) != sorted(pair for part in parts for pair in part.items()):

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 import minicluster as mc
 from benchmarks import rivals
+from benchmarks.rivals.work import on_list
 
 ROUNDS = 10
 DAMPING = 0.85
@@ -67,13 +68,13 @@ def _ranks(received: Any) -> Any:
 def by_hand(data: Path, rival: rivals.Rival) -> pa.Table:
     ranks = np.ones(pq.read_metadata(data / "pages.parquet").num_rows)
     shares = rivals.shares(data / "links")
-    if isinstance(rival, rivals.Dask):  # The links are read once, and all stays on the workers.
-        submit = partial(rival.client.submit, pure=False)
+    if isinstance(rival, rivals.FutureRival):  # The links are read once, and stay on the workers.
+        submit = rival.submit
         held = [submit(_links_of, files) for files in shares]
         future = submit(np.ones, len(ranks))
         for _ in range(ROUNDS):
-            future = submit(_ranks, [submit(_received, future, links) for links in held])
-        return pa.table({"rank": future.result()})
+            future = submit(on_list, _ranks, *[submit(_received, future, links) for links in held])
+        return pa.table({"rank": rival.result(future)})
     for _ in range(ROUNDS):
         ranks = rival.map_reduce(partial(_received_from_files, ranks), shares, _ranks)
     return pa.table({"rank": ranks})
