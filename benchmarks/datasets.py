@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,16 @@ def _generate_words(folder: Path, scale: float, files: int = FILES) -> None:
         path.write_text("".join(" ".join(line) + "\n" for line in lines.tolist()))
 
 
-def _check_counts(data: Path, out: Path) -> None:
+@cache
+def _expected_counts(data: Path) -> Counter[str]:
     expected: Counter[str] = Counter()
     for path in _parts(data / "input"):
         expected.update(path.read_text().split())
-    rows = _pairs(out, "word", "count")
+    return expected
+
+
+def _check_counts(data: Path, out: Path) -> None:
+    expected, rows = _expected_counts(data), _pairs(out, "word", "count")
     _require(len(rows) == len(expected) and dict(rows) == expected, out, "has the wrong counts")
 
 
@@ -75,14 +80,19 @@ def _generate_join(folder: Path, scale: float) -> None:
         _write(path, {"key": random.choice(keys, rows), "amount": random.integers(1, 10_000, rows)})
 
 
-def _check_join(data: Path, out: Path) -> None:
+@cache
+def _expected_totals(data: Path) -> list[tuple[int, int]]:
     categories = dict(_rows(data / "dim", "key", "category"))
     expected: Counter[int] = Counter()
     for key, amount in _rows(data / "fact", "key", "amount"):
         if key in categories:
             expected[categories[key]] += amount
+    return sorted(expected.items())
+
+
+def _check_join(data: Path, out: Path) -> None:
     totals = sorted(_rows(out, "category", "total"))
-    _require(totals == sorted(expected.items()), out, "has the wrong totals")
+    _require(totals == _expected_totals(data), out, "has the wrong totals")
 
 
 def _generate_links(folder: Path, scale: float) -> None:
@@ -96,13 +106,18 @@ def _generate_links(folder: Path, scale: float) -> None:
     _write(folder / "pages.parquet", {"page": np.arange(pages)})
 
 
-def _check_ranks(data: Path, out: Path) -> None:
+@cache
+def _expected_ranks(data: Path) -> Any:
     sources, targets = map(np.asarray, pq.read_table(data / "links").columns[:2])
     ranks = np.ones(pq.read_metadata(data / "pages.parquet").num_rows)
     degrees = np.bincount(sources)[sources]
     for _ in range(10):
         ranks = 0.15 + 0.85 * np.bincount(targets, ranks[sources] / degrees, len(ranks))
-    found = pq.read_table(out)["rank"].to_numpy()
+    return ranks
+
+
+def _check_ranks(data: Path, out: Path) -> None:
+    found, ranks = pq.read_table(out)["rank"].to_numpy(), _expected_ranks(data)
     _require(found.shape == ranks.shape and np.allclose(found, ranks), out, "has the wrong ranks")
 
 

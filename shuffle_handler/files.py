@@ -109,6 +109,10 @@ class BlockWriter:
             if size >= JOIN_BELOW_BYTES or self._size - self._flushed >= _FLUSH_BYTES:
                 self._flush(size < _UNCACHED_FROM_BYTES or self._may_cache(size))
 
+    def add_partitions(self, count: int) -> None:
+        self._stored_bytes += [0] * count
+        self._raw_bytes += [0] * count
+
     def add_fenced(self, cut: Cut, fence: bytes) -> None:
         """`fence` stands for the block's first key: bytes that never sort against the keys."""
         offset, partition = self._size, cut[0]

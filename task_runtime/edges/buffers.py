@@ -20,9 +20,10 @@ from task_runtime.sort.order import Order
 from task_runtime.sort.sampling import LONGEST_FORM_BYTES, Sampler
 from task_runtime.sort.spills import Spills, cut_blocks
 
-# How many sorted runs an output with sampled bounds may leave for its consumers to merge.
+# How many sorted runs an output may leave for its consumers to merge.
 MOST_RUNS = 64
 _LONG_RUN_BYTES = 8 << 20
+_LONG_SEGMENT_BYTES = 256 << 10
 _FIRST_RUN_BYTES = 32 << 20
 _CUT_OVERHEAD_BYTES = 1024
 _partition_of = itemgetter(0)
@@ -37,7 +38,7 @@ class Buffer:
         self._partitions = partitions
         self._spills = Spills(ctx)
         self._spilled: list[BlockFile] = []
-        self._writer: BlockWriter = self._spills.writer(self._file_partitions())
+        self._writer: BlockWriter = self._spills.writer(partitions)
 
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         """`starts` is the first row of each partition. With `last`, nothing more will come."""
@@ -55,9 +56,6 @@ class Buffer:
 
     def close(self) -> None:
         self._spills.close()
-
-    def _file_partitions(self) -> int:
-        return self._partitions
 
 
 class UnsortedBuffer(Buffer):
@@ -98,7 +96,11 @@ class UnsortedBuffer(Buffer):
 
 
 class SortedBuffer(Buffer):
-    """A partition is one sorted run. If there were several, they are spilled and merged."""
+    """Each partition of the file is one sorted run.
+
+    Consumers merge anyway, so long runs go straight into the file: it has the edge's partitions
+    once for each. Other runs are spilled, and merged into one.
+    """
 
     def __init__(
         self,
@@ -111,15 +113,19 @@ class SortedBuffer(Buffer):
         super().__init__(ctx, budget, partitions)
         self._order = order
         self._combine = combine
+        is_long = budget.run >= max(_LONG_RUN_BYTES, _LONG_SEGMENT_BYTES * partitions)
+        self._direct = is_long and not (combine or ctx.task.conf[sorting.FINAL_MERGE])
+        self._runs = 0
 
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         self.add_run([(records, starts, 0)], last)
 
     def add_run(self, parts: list[tuple[Records, list[int], int]], last: bool) -> None:
         """Parts in order, each with its `starts` and the partition that those count from."""
-        if last and not self._spilled:
-            for part in parts:
-                self._write(*part)
+        if (last and not self._spilled) or (self._direct and self._runs < MOST_RUNS - 1):
+            base = self._begin_run()
+            for records, starts, first in parts:
+                self._write(records, starts, base + first)
         else:
             limit = self._budget.block
             cuts = (cut_blocks(records, starts, limit, first) for records, starts, first in parts)
@@ -127,12 +133,24 @@ class SortedBuffer(Buffer):
 
     def finish(self) -> BlockFile:
         if self._spilled:
+            base = self._begin_run()
             for partition in range(self._partitions):
                 for records in self._merged(partition):
-                    self._write(records, [0, records.rows], partition)
+                    self._write(records, [0, records.rows], base + partition)
         file = super().finish()
         self._ctx.counters.add("SPILLED_RECORDS", file.records)
         return file
+
+    def note(self) -> Note:
+        producer = self._ctx.task.task_index if self._runs > 1 else None
+        return super().note()._replace(runs=self._runs, producer=producer)
+
+    def _begin_run(self) -> int:
+        """Its first partition in the file."""
+        if self._runs:
+            self._writer.add_partitions(self._partitions)
+        self._runs += 1
+        return (self._runs - 1) * self._partitions
 
     def _write(self, records: Records, starts: list[int], first: int) -> None:
         self._writer.add(cut_blocks(records, starts, self._budget.block, first))
@@ -157,10 +175,7 @@ class SortedBuffer(Buffer):
 
 
 class SampledBuffer(SortedBuffer):
-    """For sampled bounds: sorted runs, whose blocks consumers pick by their first keys.
-
-    Consumers merge anyway, so long runs go straight into the file, each as a partition of it.
-    """
+    """For sampled bounds: whole runs, whose blocks consumers pick by their first keys."""
 
     def __init__(
         self,
@@ -171,32 +186,23 @@ class SampledBuffer(SortedBuffer):
     ) -> None:
         super().__init__(ctx, budget, 1, order, combine)
         self._sampler = Sampler(ctx.partitions, ctx.task.task_index, ctx.task.parallelism)
-        self._direct = budget.run >= _LONG_RUN_BYTES and combine is None
         self._block_bytes = max(1, budget.block // 2)  # Consumers hold a block of every run.
-        self._runs = 0
         self._run_bytes = self._total_bytes = 0
 
     def add(self, records: Records, starts: list[int], last: bool) -> None:
         self._sampler.add(self._order.key_forms(records), records.rows)
         self._run_bytes += max(1, records.size_bytes)
         self._total_bytes += records.size_bytes
-        if self._direct and self._runs < MOST_RUNS - 1:
-            self._write(records, starts, 0)
-            self._runs += 1
+        super().add(records, starts, last)
+        if not self._spilled:
             self._run_bytes = 0
-        else:
-            super().add(records, starts, last)
 
     def piece_weight(self, most: int) -> int:
         """Short runs take less fresh memory. They grow with the output, to remain few."""
         return min(most, max(_FIRST_RUN_BYTES, self._total_bytes // 6)) if self._direct else most
 
     def note(self) -> Note:
-        runs = self._runs + (self._run_bytes > 0)
-        return Note(block_bytes=self._block_bytes, runs=runs, sample=self._sampler.sample())
-
-    def _file_partitions(self) -> int:
-        return MOST_RUNS
+        return super().note()._replace(block_bytes=self._block_bytes, sample=self._sampler.sample())
 
     def _write(self, records: Records, starts: list[int], first: int) -> None:
         # A consumer also fetches the blocks that its bounds fall in, so they must be small beside
@@ -207,5 +213,5 @@ class SampledBuffer(SortedBuffer):
         for (start, stop), buffers in zip(
             pairwise(cuts), blocks.encode(records, cuts), strict=True
         ):
-            cut = self._runs, buffers, stop - start
+            cut = first, buffers, stop - start
             self._writer.add_fenced(cut, forms(start)[:LONGEST_FORM_BYTES])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from minicluster.api.edges import Shuffle
 from minicluster.api.errors import FatalError
-from minicluster.api.ports import EdgeInputContext, Input
+from minicluster.api.ports import EdgeInputContext, Input, Read
 from task_runtime.edges.note import Note, parse_note
 from task_runtime.fetch import Block, Fetcher, Joining, KeyRange, Segment
 from task_runtime.records import blocks
@@ -114,6 +115,24 @@ class _EdgeInput(Input):
         half = self._budget.block // 2
         return fetcher.segments(joining=Joining(half, half // ROW_OVERHEAD_BYTES))
 
+    def _with_later_runs(
+        self,
+        fetcher: Fetcher,
+        first_runs: Iterable[Segment],
+        reads: Sequence[Read],
+        width: int,
+        keys: KeyRange | None = None,
+    ) -> list[Segment]:
+        """In the order of writing. A producer's file has `width` partitions for each run."""
+        segments = list(first_runs)
+        runs = max((self._note(data).runs for data in set(fetcher.notes().values())), default=0)
+        for shift in range(width, runs * width, width):
+            later = [Read(s, range(p.start + shift, p.stop + shift, p.step)) for s, p in reads]
+            segments += fetcher.segments(later, keys)
+        # The factor counts producers. Memory still bounds the merge.
+        self._budget = self._budget._replace(factor=self._budget.factor * max(1, runs))
+        return sorted(segments, key=attrgetter("source"))
+
     def _merge(self, segments: Iterable[Segment], order: Order) -> Iterator[Records]:
         runs = [
             Run(s.blocks, s.raw_bytes, s.records, self._note(s.note).block_bytes, not s.is_joined)
@@ -135,13 +154,8 @@ class _EdgeInput(Input):
         low, high = sampling.key_range([note.sample for note in notes], wanted, ctx.partitions)
         if not wanted or (low is not None and low == high):
             return iter(())
-        segments: list[Segment] = []
-        runs = max((note.runs for note in notes), default=0)
-        for run in range(runs):
-            segments += fetcher.segments(range(run, run + 1), KeyRange(low, high))
-        segments.sort(key=lambda segment: segment.source)
-        # The factor counts producers, as on other edges. Memory still bounds the merge.
-        self._budget = self._budget._replace(factor=self._budget.factor * max(1, runs))
+        reads, keys = [Read(read.sources, range(1)) for read in ctx.reads], KeyRange(low, high)
+        segments = self._with_later_runs(fetcher, fetcher.segments(reads, keys), reads, 1, keys)
         order = Order(self._shuffle)
         return sampling.trim(self._merge(segments, order), order, low, high)
 
@@ -169,7 +183,11 @@ class OrderedInput(_EdgeInput):
         if is_sampled(self._shuffle):
             yield from self._sampled_range(fetcher)
         else:
-            yield from self._merge(self._segments(fetcher), Order(self._shuffle))
+            ctx = self._ctx
+            segments = self._with_later_runs(
+                fetcher, self._segments(fetcher), ctx.reads, ctx.partitions or 1
+            )
+            yield from self._merge(segments, Order(self._shuffle))
 
     def _count(self, records: Records) -> None:
         super()._count(records)

@@ -19,8 +19,9 @@ class Note(NamedTuple):
     keys_clash: bool = False
     block_bytes: int = 0
     classes: tuple[bytes, ...] = ()  # Those that its pickles refer to.
-    # With sampled bounds, the file's partitions are sorted runs: this many.
-    runs: int = 0
+    runs: int = 0  # Its file has the partitions once for each sorted run.
+    # With several. Outputs with equal notes may be fetched as one, which would mix their order.
+    producer: int | None = None
     sample: Sample = []  # noqa: RUF012
 
     def to_bytes(self) -> bytes:

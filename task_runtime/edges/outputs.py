@@ -113,11 +113,13 @@ class EdgeOutput(BatchingOutput):
             pa.default_memory_pool().release_unused()
         # Vertex managers go by records, as in Tez. Framing would swamp many small partitions.
         report = report._replace(size_bytes=min(report.size_bytes, self._written_bytes))
+        count, sizes = self._ctx.partitions, report.partition_bytes
         if is_sampled(self._shuffle):
             # The ranges are not known yet, but they will be about even.
-            count = self._ctx.partitions
-            return report._replace(partition_bytes=[-(-report.size_bytes // count)] * count)
-        return report
+            sizes = [-(-report.size_bytes // count)] * count
+        elif note.runs > 1:
+            sizes = [sum(sizes[partition::count]) for partition in range(count)]
+        return report._replace(partition_bytes=sizes)
 
     def abort(self) -> None:
         self._pending = []

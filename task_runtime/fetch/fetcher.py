@@ -87,19 +87,16 @@ class Fetcher:
 
     def segments(
         self,
-        partitions: range | None = None,
+        reads: Sequence[Read] | None = None,
         keys: KeyRange | None = None,
         joining: Joining | None = None,
     ) -> Iterator[Segment]:
         """In order of source, then partition, each as soon as it and those before it are here.
 
-        `partitions` replaces those that the master routed here. With `keys`, only the blocks
-        whose fences allow such keys are fetched. With `joining`, small neighbours come as one.
+        `reads` replaces those that the master routed here. With `keys`, only the blocks whose
+        fences allow such keys are fetched. With `joining`, small neighbours come as one.
         """
-        reads = self._ctx.reads
-        if partitions is not None:
-            sources = {source for read in reads for source in read.sources}
-            reads = [Read(range(source, source + 1), partitions) for source in sources]
+        reads = self._ctx.reads if reads is None else reads
         if keys is not None and any(len(read.partitions) > 1 for read in reads):
             raise ValueError("A key range can select from one partition only.")
         self._keys, self._neighbours = keys, None

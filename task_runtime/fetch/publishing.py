@@ -30,7 +30,7 @@ class Location:
     salt: int = 0
     id: str = ""
     url: str = ""
-    empty: int = -1  # Bit p is set if partition p has no blocks.
+    empty: int = -1  # Bit p is set if partition p has no blocks, or does not exist.
 
     def to_payload(self) -> bytes:
         name, url = self.id.encode(), self.url.encode()
@@ -88,7 +88,7 @@ def publish(ctx: EdgeOutputContext, file: BlockFile | None, note: bytes = b"") -
     )
     _move_into(protocol.dag_folder(container.local_dir, task.dag), name, file)
     sizes = file.partition_bytes
-    empty = int("".join(["0" if size else "1" for size in reversed(sizes)]), 2)
+    empty = ~int("".join(["1" if size else "0" for size in reversed(sizes)]), 2)
     url = container.services.get(protocol.SERVICE, "")
     location = Location(note, file.size_bytes, max(sizes), file.index.salt, name, url, empty)
     raw_bytes = sum(sizes)

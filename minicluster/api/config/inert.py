@@ -55,7 +55,7 @@ _NAMES = """
     tez.mdc.custom.keys.conf.props tez.mrreader.config.update.properties tez.queue.name
     tez.root.logger tez.runtime.cleanup.files.on.interrupt tez.runtime.combiner.class
     tez.runtime.convert.user-payload.to.history-text
-    tez.runtime.empty.partitions.info-via-events.enabled tez.runtime.enable.final-merge.in.output
+    tez.runtime.empty.partitions.info-via-events.enabled
     tez.runtime.group.comparator.class tez.runtime.ifile.readahead tez.runtime.ifile.readahead.bytes
     tez.runtime.index.cache.memory.limit.bytes tez.runtime.internal.sorter.class
     tez.runtime.key.class tez.runtime.key.comparator.class

@@ -9,6 +9,11 @@ SORT_MB = Key(
     minimum=1,
 )
 SORT_FACTOR = Key("tez.runtime.io.sort.factor", 100, "Sorted runs merged at once.", minimum=2)
+FINAL_MERGE = Key(
+    "tez.runtime.enable.final-merge.in.output",
+    False,
+    "Merge all of an output's sorted runs. If false, long ones are left for consumers to merge.",
+)
 COMBINE_MIN_SPILLS = Key(
     "tez.runtime.combine.min.spills",
     3,

@@ -68,7 +68,9 @@ def test_a_key_range_gets_the_blocks_that_overlap_it(near, far, keys, low, high,
     node = near if is_near else far
     output = node.produce(0, [[[b"\xff"]], blocks, [[b""]]], fenced=True)
 
-    got = near.consumer([output]).read(partitions=range(1, 2), keys=KeyRange(low, high))
+    got = near.consumer([output]).read(
+        reads=[Read(range(1), range(1, 2))], keys=KeyRange(low, high)
+    )
 
     expected = [
         block
