@@ -63,7 +63,7 @@ class Fetcher:
         self._tally: defaultdict[str, int] = defaultdict(int)  # Counted once for each round.
         self._neighbours: Neighbours | None = None
         self._budget = budget = ctx.memory_bytes if memory_bytes is None else memory_bytes
-        self._store = Store(budget, task.container.work_dir, task.keep_alive)
+        self._store = Store(task, budget)
         self._folder = protocol.dag_folder(task.container.local_dir, task.dag)
         self._indexes = task.registry.get_or_create(
             (__name__, "indexes"),

@@ -10,8 +10,9 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from minicluster.api.ports import TaskInfo
 from shuffle_handler import blocks, files
 from shuffle_handler.blocks import Block, Damaged, Runs
 from task_runtime.fetch.publishing import make_folder
@@ -35,11 +36,25 @@ class WriteFailed(Exception):
     """This node's disk is at fault, not the producer. The cause is the error to show."""
 
 
+class _IdleSpools(list[IO[bytes]]):
+    """Kept for the vertex's next task: overwriting cached pages costs far less than new ones."""
+
+    def take(self, folder: str) -> IO[bytes]:
+        file = self.pop() if self else tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        file.seek(0)
+        return file
+
+    def __del__(self) -> None:
+        for file in self:
+            file.close()
+
+
 class Store:
-    def __init__(self, memory_bytes: int, folder: str, keep_alive: Callable[[], None]) -> None:
+    def __init__(self, task: TaskInfo, memory_bytes: int) -> None:
         self._room = memory_bytes
-        self._folder = folder
-        self._keep_alive = keep_alive
+        self._folder = task.container.work_dir
+        self._keep_alive = task.keep_alive
+        self._idle_spools = task.registry.get_or_create((__name__, "spools"), _IdleSpools)
         self._spool: int | None = None
         self._open_files = 0
         self._resources = contextlib.ExitStack()
@@ -58,8 +73,9 @@ class Store:
         """Append blocks to a file that has no name, so that nothing else can change it."""
         if self._spool is None:
             with self._writing(self._folder):
-                file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
-            self._spool = self._resources.enter_context(file).fileno()
+                file = self._idle_spools.take(self._folder)
+            self._resources.callback(self._idle_spools.append, file)
+            self._spool = file.fileno()
         start = os.lseek(self._spool, 0, os.SEEK_CUR)
         runs = self._verify(origin, self._copying(frames, self._spool, self._folder))
         return runs, partial(_read_spooled, self._spool, start)

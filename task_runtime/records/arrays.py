@@ -27,6 +27,7 @@ OFFSET_DTYPES: dict[int, np.dtype[Any]] = {
     pa.large_binary().id: np.dtype(np.int64),
 }
 _NO_BYTES = np.empty(0, np.uint8)
+_MANY_ROWS = 4096
 _TAKE = pc.get_function("array_take")
 _UNCHECKED = pc.TakeOptions(boundscheck=False)
 
@@ -95,4 +96,30 @@ def from_bytes(values: Sequence[bytes], kind: Any = None, valid: Vector | None =
 def take(columns: Sequence[pa.Array], rows: Vector) -> list[pa.Array]:
     """These rows of each column. They must exist."""
     indices = from_numbers(rows)
-    return [_TAKE.call([column, indices], _UNCHECKED) for column in columns]
+    return [
+        _take_equal_lengths(column, rows, width)
+        if _MANY_ROWS <= len(rows) <= len(column) < 4 * len(rows)
+        and (width := _only_length(column))
+        else _TAKE.call([column, indices], _UNCHECKED)
+        for column in columns
+    ]
+
+
+def _only_length(column: pa.Array) -> int:
+    """That of every value, in a text or binary column such as one of ids. Else 0."""
+    if column.type.id not in OFFSET_DTYPES or column.null_count:
+        return 0
+    offsets, _ = offsets_and_data(column)
+    width = int(offsets[1] - offsets[0])
+    if offsets[-1] - offsets[0] != width * len(column):
+        return 0
+    return width if (offsets[1:] - offsets[:-1] == width).all() else 0
+
+
+def _take_equal_lengths(column: pa.Array, rows: Vector, width: int) -> pa.Array:
+    """Up to three times as fast as Arrow, which waits for each row's offset before its bytes."""
+    offsets, data = offsets_and_data(column)
+    values = data[offsets[0] : offsets[-1]].view(f"V{width}").take(rows, mode="clip")
+    ends = np.arange(0, (len(rows) + 1) * width, width, offsets.dtype)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(values.view(np.uint8))]
+    return pa.Array.from_buffers(column.type, len(rows), buffers)

@@ -308,3 +308,18 @@ def test_our_own_disk_failing_is_not_blamed_on_the_producer(own_node, far):
     with pytest.raises(OSError, match=f"intermediate data in {own_node.work_dir}"):
         consumer.read()
     assert consumer.feed.errors == []
+
+
+def test_the_next_task_reuses_the_spool_and_reads_none_of_its_old_bytes(own_node, far):
+    def spools():
+        paths = [os.path.realpath(f"/dev/fd/{fd}") for fd in os.listdir("/dev/fd")]
+        return sum(path.startswith(str(own_node.work_dir)) for path in paths)
+
+    task = own_node.task()
+    counts = []
+    for content in LARGE, b"short":
+        consumer = own_node.consumer([far.produce(0, [[[content]]])], task=task, memory_bytes=0)
+        assert consumer.read() == [(0, 0, [[content]])]
+        counts.append(spools())
+    task.registry.clear("vertex")
+    assert [*counts, spools()] == [1, 1, 0]
