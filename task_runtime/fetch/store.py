@@ -121,6 +121,7 @@ class Store:
 
     def close(self) -> None:
         self._resources.close()
+        self._idle_spools = _IdleSpools()  # They must go with the vertex, though this lingers.
 
     def _reads_in_place(self, length: int) -> bool:
         return length >= _IN_PLACE_FROM_BYTES and self._open_files < _MAX_OPEN_FILES

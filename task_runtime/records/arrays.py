@@ -120,6 +120,6 @@ def _take_equal_lengths(column: pa.Array, rows: Vector, width: int) -> pa.Array:
     """Up to three times as fast as Arrow, which waits for each row's offset before its bytes."""
     offsets, data = offsets_and_data(column)
     values = data[offsets[0] : offsets[-1]].view(f"V{width}").take(rows, mode="clip")
-    ends = np.arange(0, (len(rows) + 1) * width, width, offsets.dtype)
+    ends = np.arange(0, (len(rows) + 1) * width, width, dtype=offsets.dtype)
     buffers = [None, pa.py_buffer(ends), pa.py_buffer(values.view(np.uint8))]
     return pa.Array.from_buffers(column.type, len(rows), buffers)
