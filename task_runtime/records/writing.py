@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -42,6 +42,7 @@ class BatchingOutput(Output):
         self._stretches: list[tuple[Names, int]] = []
         self._names: Names | None = None  # Those of the last stretch.
         self._row_units = 1
+        self._flushes = 0
         self._room = _WAITING_UNITS
         self._pickler: RecordPickler | None = None
 
@@ -74,18 +75,33 @@ class BatchingOutput(Output):
     def _take_small_pairs(self, pairs: Iterator[Any]) -> Iterable[Any]:
         """Write pairs while they are small scalars, without a call for each. Returns the rest."""
         keys, values = self._keys, self._values
-        for pair in pairs:
-            match pair:
-                case key, value if (
-                    len(key) <= SHORT if type(key) is str else type(key) in FIXED_SIZE
-                ) and (len(value) <= SHORT if type(value) is str else type(value) in FIXED_SIZE):
-                    keys.append(key)
-                    values.append(value)
-                    if len(keys) >= _WAITING_UNITS:
-                        self.flush()
-                case _:
-                    return chain([pair], pairs)
-        return ()
+        key_type = value_type = None
+        key_is_text = value_is_text = False
+        changed_at = len(keys)  # The last place where the types changed.
+        while True:
+            flushes = self._flushes
+            for pair in islice(pairs, max(1, _WAITING_UNITS - len(keys))):
+                match pair:
+                    case key, value if (
+                        type(key) is key_type
+                        and type(value) is value_type
+                        and not (key_is_text and len(key) > SHORT)
+                        and not (value_is_text and len(value) > SHORT)
+                    ):
+                        pass
+                    case key, value if _is_small(key) and _is_small(value):
+                        key_type, value_type, changed_at = type(key), type(value), len(keys)
+                        key_is_text, value_is_text = key_type is str, value_type is str
+                    case _:
+                        return chain([pair], pairs)
+                keys.append(key)
+                values.append(value)
+            if len(keys) < _WAITING_UNITS:
+                return pairs
+            # Whatever yields the pairs may also have written here itself.
+            is_all_ours = len(keys) == _WAITING_UNITS and flushes == self._flushes
+            self._flush(*((key_type, value_type) if is_all_ours and not changed_at else ()))
+            changed_at = 0
 
     def write_row(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict or tuple(row) != self._names or self._keys:
@@ -126,8 +142,13 @@ class BatchingOutput(Output):
             self.accept(part, False)
 
     def flush(self) -> None:
-        """Pass on the waiting rows. Dict rows are older: `write_row` flushes waiting pairs."""
+        """Pass on the waiting rows."""
+        self._flush()
+
+    def _flush(self, key_type: type | None = None, value_type: type | None = None) -> None:
+        """Dict rows are older: `write_row` flushes waiting pairs."""
         self._room = _WAITING_UNITS
+        self._flushes += 1
         if self._stretches:
             cells, stretches = self._cells, self._stretches
             self._cells, self._stretches, self._names = [], [], None
@@ -136,7 +157,10 @@ class BatchingOutput(Output):
             self._accept_rows([(names, cells[a:b]) for (names, a), b in spans if a < b])
         if self._keys:
             edge = self._pickled if self._IS_EDGE else None
-            columns = [to_column(each, edge=edge) for each in (self._keys, self._values)]
+            columns = [
+                to_column(self._keys, key_type, edge=edge),
+                to_column(self._values, value_type, edge=edge),
+            ]
             self._keys.clear()
             self._values.clear()
             self.accept(pa.RecordBatch.from_arrays(columns, PAIR_COLUMNS), True)
@@ -195,6 +219,10 @@ class BatchingOutput(Output):
             ):
                 return False
         return True
+
+
+def _is_small(value: Any) -> bool:
+    return len(value) <= SHORT if type(value) is str else type(value) in FIXED_SIZE
 
 
 def check_row(row: object) -> None:

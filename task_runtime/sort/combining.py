@@ -21,7 +21,6 @@ from task_runtime.records import arrays, columns
 from task_runtime.records.arrays import Vector
 from task_runtime.records.layout import SHAPE, Records, layout_of
 from task_runtime.sort.groups import Groups
-from task_runtime.sort.kernel import changes
 from task_runtime.sort.order import Order, group_numbers
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
@@ -115,19 +114,25 @@ class Combiner:
 
     def _call_for_each_key(self, combiner: Callable[..., Any], records: Records) -> Records:
         layout = records.layout
-        # Equal keys are brought together in the edge's order, which `sort_by` is part of.
-        records = Order(self._shuffle).sorted(records)
+        numbers, firsts = group_numbers(records.key)
+        combined = list(records.columns)
+        for i in layout.keys:
+            (combined[i],) = arrays.take([combined[i]], firsts)
+        # Numbers stand in for the keys, which would cost far more to sort, move and compare.
+        column = arrays.from_numbers(numbers)
+        own = [column if i in layout.keys else c for i, c in enumerate(records.columns)]
+        numbered = Records(layout.retyped([column.type for column in own]), own)
+        if (order := Order(self._shuffle).sort_groups(records, numbers)) is not None:
+            numbered = numbered.take(order)
+        keys = columns.to_values(arrays.take([records.key], firsts)[0])
+        values = map(operator.itemgetter(1), Groups(iter([numbered]), self._tick))
+        groups = zip(keys, values, strict=True)
         names, snapshot = layout.value_names, self._snapshot
-        groups = Groups(iter([records]), self._tick)
         if len(names) > 1:
             rows = [self._cells(combiner(key, values), names) for key, values in groups]
             results = [columns.to_column(cells) for cells in zip(*rows, strict=True)]
         else:
             results = [columns.to_column([snapshot(combiner(*group)) for group in groups])]
-        firsts = np.append(0, np.flatnonzero(changes(records.key)) + 1)
-        combined = list(records.columns)
-        for i in layout.keys:
-            (combined[i],) = arrays.take([combined[i]], firsts)
         if not names and results[0].null_count < len(firsts):
             schema = layout.schema.append(pa.field("value", results[0].type))
             return Records(layout_of(schema, layout.keys, False), combined + results)

@@ -56,6 +56,14 @@ class Order:
             sorter.by(column, descending)
         return sorter.order
 
+    def sort_groups(self, records: Records, groups: Vector) -> Vector | None:
+        """As `sort`, but with equal keys, which `groups` numbers, in the order of those numbers."""
+        sorter = Sorter(records.rows)
+        sorter.by_digits(groups)
+        for column, descending in self._value_columns(records):
+            sorter.by(column, descending)
+        return sorter.order
+
     def sorted(self, records: Records) -> Records:
         rows = self.sort(records)
         return records if rows is None else records.take(rows)
