@@ -19,6 +19,8 @@ from benchmarks.rivals.work import on_list
 
 ROUNDS = 10
 DAMPING = 0.85
+# Each task keeps to one node, whose container holds its links.
+_NODES = [f"node-{n}" for n in range(rivals.SLOTS)]
 
 
 def build(data: Path, out: Path) -> mc.DAG:
@@ -27,7 +29,9 @@ def build(data: Path, out: Path) -> mc.DAG:
     pages = pq.read_metadata(data / "pages.parquet").num_rows
     links = {"links": mc.ParquetSource(data / "links")}
     rounds = [
-        dag.vertex(f"round-{n}", partial(_round, pages, n), rivals.SLOTS, sources=links)
+        dag.vertex(
+            f"round-{n}", partial(_round, pages, n), rivals.SLOTS, sources=links, hints=_NODES
+        )
         for n in range(ROUNDS)
     ]
     last = dag.vertex("ranks", partial(_publish, pages), 1, sinks={"out": mc.ParquetSink(out)})

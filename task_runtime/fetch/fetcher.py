@@ -57,7 +57,7 @@ class Fetcher:
     ) -> None:
         self._ctx = ctx
         self._task = task = ctx.task
-        self._shared = shared and ctx.partitions == 1
+        self._shared = shared and ctx.partitions == 1 and task.parallelism > 1
         self._keys: KeyRange | None = None
         self._wants = Wants()
         self._tally: defaultdict[str, int] = defaultdict(int)  # Counted once for each round.
@@ -198,7 +198,7 @@ class Fetcher:
                 self._accept(batch, found, _DIRECT, self._take_file)
             for exchange, batch in sent:
                 try:
-                    found = exchange.receive(_never if self._shared else self._store.reserve)
+                    found = exchange.receive(self._store.reserve)
                     self._accept(batch, found, _TO_MEMORY, partial(self._take_stream, exchange))
                 except _Retracted:
                     continue
@@ -225,7 +225,7 @@ class Fetcher:
         take_unread: Callable[[Want, SourceOutput, Location, Origin], None],
     ) -> None:
         """Keep what is sound. `counter` is for what comes with its bytes."""
-        want = batch.want
+        want, may_copy = batch.want, self._shared and counter != _DIRECT
         held: list[Arrival] = []
         try:
             for (output, location), (salt, offset, length, content) in zip(
@@ -241,6 +241,8 @@ class Fetcher:
                     else:
                         runs = verify(content, salt, offset, [])
                         held.append((output.source, location.note, runs, content))
+                        if may_copy and self._is_copied(want, output):
+                            self._store.write_copy([content], self._copy_path(location))
                 except Damaged as error:
                     self._fail(want, output, str(error), damaged=True)
         finally:
@@ -259,7 +261,7 @@ class Fetcher:
     ) -> None:
         frames = exchange.frames(origin.length)
         if self._is_copied(want, output):
-            self._store.write_copy(origin, frames, self._copy_path(where))
+            self._store.write_copy(frames, self._copy_path(where))
             if not self._read_copy(want, output, where, _TO_DISK):
                 want.back_off(output, time.monotonic())
         else:
@@ -330,7 +332,3 @@ class Fetcher:
         )
         self._ctx.feed.report_error(output, message, damaged=damaged)
         return message
-
-
-def _never(length: int) -> bool:
-    return False

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from minicluster.api.ports import TaskInfo
 from shuffle_handler import blocks, files
-from shuffle_handler.blocks import Block, Damaged, Runs
+from shuffle_handler.blocks import Block, Bytes, Damaged, Runs
 from task_runtime.fetch.publishing import make_folder
 from task_runtime.fetch.segments import Content
 
@@ -80,14 +80,15 @@ class Store:
         runs = self._verify(origin, self._copying(frames, self._spool, self._folder))
         return runs, partial(_read_spooled, self._spool, start)
 
-    def write_copy(self, origin: Origin, frames: Iterable[memoryview], path: str) -> None:
-        """For all tasks on this node. The file appears only when it is whole and verified."""
+    def write_copy(self, pieces: Iterable[Bytes], path: str) -> None:
+        """For all tasks on this node, which verify it. The file appears only when it is whole."""
         folder, unfinished = os.path.dirname(path), f"{path}-{os.urandom(8).hex()}"
         with self._writing(folder):
             make_folder(folder)
             fd = files.create(unfinished)
         try:
-            self._verify(origin, self._copying(frames, fd, folder))
+            for _ in self._copying(pieces, fd, folder):
+                self._keep_alive()
             os.replace(unfinished, path)
         except BaseException:
             os.unlink(unfinished)
@@ -126,7 +127,7 @@ class Store:
     def _reads_in_place(self, length: int) -> bool:
         return length >= _IN_PLACE_FROM_BYTES and self._open_files < _MAX_OPEN_FILES
 
-    def _verify(self, origin: Origin, frames: Iterable[memoryview]) -> Runs:
+    def _verify(self, origin: Origin, frames: Iterable[Bytes]) -> Runs:
         runs: Runs = []
         offset = origin.offset
         for view in frames:
@@ -135,7 +136,7 @@ class Store:
             offset += len(view)
         return runs
 
-    def _copying(self, frames: Iterable[memoryview], fd: int, folder: str) -> Iterator[memoryview]:
+    def _copying(self, frames: Iterable[Bytes], fd: int, folder: str) -> Iterator[Bytes]:
         for view in frames:
             with self._writing(folder):
                 files.write_all(fd, [view], len(view))

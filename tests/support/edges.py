@@ -3,7 +3,6 @@
 import datetime as dt
 import math
 import pickle
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
@@ -17,11 +16,6 @@ from minicluster.api.hosting import ContainerContext
 from minicluster.api.ports import EdgeInputContext, EdgeOutputContext, Read
 
 
-@dataclass
-class _Task(Task):
-    parallelism: int = 1
-
-
 class Edge:
     """`produce` runs a source task; `input` opens a destination task's end."""
 
@@ -31,7 +25,7 @@ class Edge:
         self.work_dir.mkdir()
         folders = str(self.work_dir), str(folder), "", ""
         container = ContainerContext("c", "app", 1, "node-0", 512, 1, *folders, "", {}, "", b"")
-        self._task = lambda index: _Task(
+        self._task = lambda index: Task(
             container, Config.check(conf), task_index=index, parallelism=producers
         )
         self.reports = []

@@ -30,6 +30,7 @@ class Task:
     vertex_index: int = 0
     task_index: int = 0
     attempt: int = 0
+    parallelism: int = 2
 
     def keep_alive(self):
         pass
