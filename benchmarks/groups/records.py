@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import enum
 import operator
 import random
 from collections import defaultdict
@@ -23,6 +24,7 @@ MAPS, REDUCERS = 4, 2
 _PRIME = 1_000_000_007
 _URL = "https://www.example.com/catalogue/products/by-department/"
 _BLOB = random.Random(0).randbytes(1 << 20)
+_VECTOR = np.arange(16.0)
 _NEW_YEAR = dt.datetime(2025, 1, 1)
 
 Groups = Iterable[tuple[Any, Iterable[Any]]]
@@ -32,6 +34,15 @@ Groups = Iterable[tuple[Any, Iterable[Any]]]
 class Visit:
     page: str
     seconds: float
+
+
+class Level(enum.StrEnum):
+    DEBUG = enum.auto()
+    INFO = enum.auto()
+    ERROR = enum.auto()
+
+
+_LEVELS = list(Level)
 
 
 class Place(NamedTuple):
@@ -70,6 +81,10 @@ CASES = {
     ),
     "ragged-keys": Case(lambda n: (("a", f"b{n % 100}", f"c{n}")[: 1 + n % 3], 1)),
     "huge-keys": Case(lambda n: (f"{n:05000}", 1), 50_000),
+    "bytes-keys": Case(lambda n: (n.to_bytes(16), 1)),
+    "wide-int-keys": Case(lambda n: (n << 90 | n, 1), 1_000_000),
+    "decimal-keys": Case(lambda n: (Decimal(n) / 8, 1), 1_000_000),
+    "enum-keys": Case(lambda n: (_LEVELS[n % len(_LEVELS)], 1)),
     "few-keys": Case(lambda n: (f"k{n % 100}", 1)),
     "hot-key": Case(lambda n: (0 if n % 10 else n, 1)),
     "sorted-keys": Case(lambda n: (n, 1), shuffled=False),
@@ -78,6 +93,8 @@ CASES = {
     "decimal-values": Case(lambda n: (n % 10_000, Decimal(n).scaleb(-2))),
     "tuple-values": Case(lambda n: (n % 10_000, ("left", n))),
     "dict-values": Case(lambda n: (n % 10_000, {"id": n, "page": "home", "seconds": n / 7})),
+    "list-values": Case(lambda n: (n % 10_000, [n, 1, 2][: 1 + n % 3]), 1_000_000),
+    "array-values": Case(lambda n: (n % 10_000, _VECTOR[: 8 + n % 8]), 300_000),
     "object-values": Case(lambda n: (n % 10_000, Visit("home", n / 7))),
     "blob-values": Case(lambda n: (n, _BLOB[n % 1000 :]), 1000),
     "skewed-values": Case(lambda n: (n, _BLOB[: 10 if n % 1000 else n % 400_000]), 1_000_000),
@@ -160,7 +177,8 @@ def _check_listings(client: mc.Client, name: str, records: int) -> None:
     if any(part != in_order(part) for part in parts):
         raise BenchmarkFailed("A task's keys are out of order.")
     pairs = chain.from_iterable(_pairs(name, records, task) for task in range(MAPS))
-    if in_order(*parts) != _bare_reduce(name, _listing, pairs):
+    # Arrays cannot be compared with ==.
+    if repr(in_order(*parts)) != repr(_bare_reduce(name, _listing, pairs)):
         raise BenchmarkFailed("The groups differ from those of a dict.")
 
 

@@ -20,7 +20,7 @@ from minicluster.api.loading import Deferred
 from minicluster.api.managers import MAX_TASKS, VertexManager
 from minicluster.api.processor import Processor
 from minicluster.fs import filesystem, is_url
-from minicluster.fs.local import base_of
+from minicluster.fs.local import normalized
 
 if TYPE_CHECKING:
     from minicluster.api.processor import ProcessorLike
@@ -183,8 +183,7 @@ class DAG:
             if is_url(absolute := path_text(path)):
                 absolute = filesystem(absolute).absolute(absolute)
             else:
-                given = os.path.expanduser(path)
-                absolute = os.path.normpath(os.path.join(base_of(given), given))
+                absolute = normalized(os.path.expanduser(path))
             if absolute not in self.shipped:
                 self.shipped.append(absolute)
 

@@ -141,7 +141,8 @@ def submit_command(
 
         try:
             if not isinstance(job, mc.DAG):
-                drive(job, target, run)
+                if not drive(job, target, run):
+                    say(f"{target} yielded no DAG, so nothing ran.")
             elif detach:
                 handle = _submit(client, job, ship, faults)
                 reports.append(_leave_running(client, handle, quiet=as_json))

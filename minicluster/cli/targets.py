@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import minicluster.examples
 from minicluster.api.dag import DAG
 from minicluster.api.errors import DAGFailed, MiniClusterError, Refused
-from minicluster.fs.local import base_of
+from minicluster.fs.local import normalized
 
 if TYPE_CHECKING:
     from minicluster.client.result import Result
@@ -64,8 +64,8 @@ def load_target(target: str) -> Callable[..., Any]:
     return function
 
 
-def drive(job: Generator[Any, Result, Any], target: str, run: Callable[[DAG], Result]) -> None:
-    """Run the DAGs that a job yields.
+def drive(job: Generator[Any, Result, Any], target: str, run: Callable[[DAG], Result]) -> bool:
+    """Run the DAGs that a job yields. False if there was none.
 
     A DAG that fails raises DAGFailed at its `yield`, where the job may catch it.
     """
@@ -77,7 +77,7 @@ def drive(job: Generator[Any, Result, Any], target: str, run: Callable[[DAG], Re
                 try:
                     dag = resume(news)
                 except StopIteration:
-                    return
+                    return news is not None
             if not isinstance(dag, DAG):
                 raise Refused(f"{target} yielded {dag!r}. It must yield DAGs.")
             try:
@@ -109,7 +109,7 @@ def _load_file(given: str) -> ModuleType:
     """As `python job.py` would, but under another name than `__main__`."""
     import cloudpickle
 
-    path = os.path.normpath(os.path.join(base_of(given), given))
+    path = normalized(given)
     if not os.path.isfile(path):
         raise Refused(f"There is no job file {path}.")
     name = os.path.splitext(os.path.basename(path))[0]

@@ -124,6 +124,11 @@ def _base_and_rest(path: str) -> tuple[str, str]:
     return base_of(path), path
 
 
+def normalized(path: str) -> str:
+    """As `os.path.abspath`, but with a clear error if the current folder is gone."""
+    return os.path.normpath(os.path.join(base_of(path), path))
+
+
 def base_of(path: str) -> str:
     """The folder that `path`, taken as it is spelled, starts from."""
     try:

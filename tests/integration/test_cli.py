@@ -39,6 +39,9 @@ def rounds():
         n = result.collected()[0][0]
     print("reached", n)
 
+def no_rounds():
+    yield from ()
+
 def reading():
     return lone(lambda ctx: ctx.output().write(open("note.txt").read()))
 
@@ -160,6 +163,10 @@ def test_a_generator_is_sent_each_result_in_one_application(sh):
     assert "reached 27" in sh("submit job.py:rounds").stdout
     reports = sh.json("submit job.py:rounds")["dags"]
     assert (len(reports), len({report["app_id"] for report in reports})) == (3, 1)
+
+
+def test_a_generator_that_yields_nothing_says_so(sh):
+    assert "yielded no DAG, so nothing ran" in sh("submit job.py:no_rounds").stderr
 
 
 @pytest.mark.parametrize("mode", ["prepend", "importlib"])

@@ -13,7 +13,7 @@ from minicluster.api.errors import AttemptCancelled
 from minicluster.api.ports import Read
 from minicluster.rpc.shuffle_admin import bytes_served
 from task_runtime.fetch import KeyRange
-from task_runtime.fetch.fetcher import FetchFailed
+from task_runtime.fetch.intake import FetchFailed
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 LARGE = random.Random(0).randbytes(300_001)
