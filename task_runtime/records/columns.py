@@ -1,7 +1,7 @@
 """Python values to an Arrow column and back, with every value and type unchanged.
 
-Some struct types are ours: for pickles, for tuples of equal length, and on edges for `mixed` and
-`wrapped` values.
+Some struct types are ours: for pickles, for tuples of equal length, and on edges for `mixed`,
+`wrapped` and `spelled` values.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from task_runtime.records import arrays, mixed, times, wrapped
+from task_runtime.records import arrays, mixed, spelled, times, wrapped
 from task_runtime.records.arrays import Vector
 from task_runtime.records.pickling import Pickled, RecordPickler
 
@@ -112,6 +112,8 @@ def to_values(column: pa.Array) -> list[Any]:
         values = list(zip(*map(to_values, column.flatten()), strict=True))
     elif mixed.is_mixed(kind):
         values = mixed.values_of(column, to_values)
+    elif number := spelled.class_of(kind):
+        values = list(map(number, to_values(column.field(0))))
     elif wrapped.is_wrapped(kind):
         values = wrapped.values_of(column, to_values)
     elif pa.types.is_decimal(kind) and kind.scale >= 0 and not column.null_count:
@@ -151,7 +153,8 @@ def _typed_column(
     if kind in (dt.datetime, dt.time, dt.timedelta):
         return _times(kind, values, nullable, edge)
     if kind is Decimal:
-        return _decimals(values)
+        column = _decimals(values)
+        return spelled.build(kind, values) if column is None and edge and not nullable else column
     if kind not in _BUILDERS:
         return _wrapped(kind, values, edge) if edge and not nullable else None
     build, filler = _BUILDERS[kind]
@@ -162,8 +165,11 @@ def _typed_column(
     try:
         return build(values, valid)
     except (struct.error, UnicodeEncodeError):  # A long integer, or a lone surrogate.
-        is_unsigned = edge and kind is int and min(values) >= 0 and max(values) < 2**64
-        return _numbers("Q")(values, valid) if is_unsigned else None
+        if not (edge and kind is int):
+            return None
+        if min(values) >= 0 and max(values) < 2**64:
+            return _numbers("Q")(values, valid)
+        return None if nullable else spelled.build(kind, values)
 
 
 def _wrapped(kind: type, values: Sequence[Any], edge: Snapshot) -> pa.Array | None:
@@ -206,7 +212,9 @@ def _decimals(values: Sequence[Any]) -> pa.Array | None:
     """Arrow spells decimals as Python does, so text carries them in and shows if they fit."""
     first, *others = [value for value in values if value is not None]
     exponent = first.as_tuple().exponent
-    if exponent in range(-_DECIMAL_DIGITS, 1) and all(map(first.same_quantum, others)):
+    if not all(map(first.same_quantum, others)):
+        return None
+    if exponent in range(-_DECIMAL_DIGITS, 1):
         texts = to_column([None if value is None else str(value) for value in values])
         with contextlib.suppress(pa.ArrowInvalid):
             # One precision for all, so that batches of small and of large numbers have one type.

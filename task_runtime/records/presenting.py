@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from task_runtime.records import columns, wrapped
+from task_runtime.records import columns, spelled, wrapped
 from task_runtime.records.layout import SHAPE, Layout, Records
 from task_runtime.records.reading import ROWS_AT_ONCE, pair_values
 
@@ -63,7 +63,8 @@ def _as_written(column: pa.Array, field: pa.Field, layout: Layout, subject: str)
         with contextlib.suppress(pa.ArrowInvalid):
             column = column.cast(field.type)
         return column
-    if wrapped.is_wrapped(column.type) and columns.is_plain(column.type[0].type):
+    is_wrapped = wrapped.is_wrapped(column.type) and not spelled.class_of(column.type)
+    if is_wrapped and columns.is_plain(column.type[0].type):
         return column.field(0)
     # The lists and dicts in a dict row's cells are pickled only to keep them as they were.
     values = columns.to_values(column)

@@ -33,7 +33,11 @@ def is_named_tuple(kind: type) -> bool:
 
 
 def wrap(plain: pa.Array, wrapper: bytes) -> pa.Array:
-    return pa.StructArray.from_arrays([plain], [_PREFIX + wrapper.hex()])
+    return pa.StructArray.from_arrays([plain], [field_name(wrapper)])
+
+
+def field_name(wrapper: bytes) -> str:
+    return _PREFIX + wrapper.hex()
 
 
 def values_of(column: pa.Array, to_values: Callable[[pa.Array], list[Any]]) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from minicluster.api.keys import encode_key
-from task_runtime.records import arrays, columns, mixed
+from task_runtime.records import arrays, columns, mixed, spelled
 from task_runtime.records.arrays import Vector
 from task_runtime.records.reading import value_pieces
 
@@ -44,6 +44,8 @@ def components(column: pa.Array) -> list[pa.Array]:
     """For tuples, mixed and wrapped values, the simpler columns that order them. Else none."""
     if columns.is_plain(column.type) or columns.is_pickled(column.type):
         return []
+    if spelled.class_of(column.type):
+        return [spelled.exact(column)]
     return mixed.ordering_columns(column) if mixed.is_mixed(column.type) else column.flatten()
 
 

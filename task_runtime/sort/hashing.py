@@ -16,7 +16,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from minicluster.api.keys import epoch_microseconds, plain_key
-from task_runtime.records import arrays, columns, mixed, wrapped
+from task_runtime.records import arrays, columns, mixed, spelled, wrapped
 from task_runtime.records.arrays import Vector
 from task_runtime.records.reading import ROWS_AT_ONCE, value_pieces
 from task_runtime.sort import digits
@@ -26,7 +26,7 @@ _HALF = np.uint64(32)
 _NONE_WORD = 0x5BD1E995
 _SHORT_BYTES = 16  # Longer strings are hashed one by one, which is then quicker.
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
-_INT64_DIGITS = 18
+_INT64_DIGITS, _FLOAT_DIGITS = 18, 15
 _DAY_MILLISECONDS = 86_400_000
 
 
@@ -61,6 +61,8 @@ def _words(column: pa.Array) -> Vector:
         return np.full(len(column), _NONE_WORD, np.uint64)
     if columns.is_tuple(kind):
         return _fold([_words(item) for item in column.flatten()], len(column))
+    if spelled.class_of(kind):
+        return _spelled_words(column).view(np.uint64)
     if wrapped.is_wrapped(kind):
         return _words(column.field(0))
     if mixed.is_mixed(kind):
@@ -75,6 +77,18 @@ def _mixed_words(column: pa.Array) -> Vector:
     for kind, rows, fields in mixed.by_kind(column):
         parts = list(map(_words, fields))
         words[rows] = parts[0] if kind < mixed.TUPLE else _fold(parts, len(rows))
+    return words
+
+
+def _spelled_words(column: pa.Array) -> Vector:
+    """As `_scalar_word`. The nearest float tells, unless it is whole and the number is long."""
+    texts = column.field(0)
+    nearest = texts.cast(pa.float64())
+    words, values = _typed_words(nearest), arrays.fixed_values(nearest)
+    is_long = digits.Words(texts).lengths > _FLOAT_DIGITS
+    unsure = np.flatnonzero(is_long & (np.floor(values) == values) & (np.abs(values) <= 2.0**63))
+    if len(unsure):
+        words[unsure] = arrays.fixed_values(_words_by_value(*arrays.take([column], unsure)))
     return words
 
 

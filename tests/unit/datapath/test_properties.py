@@ -34,6 +34,13 @@ quick = settings(
 
 ZONES = st.sampled_from([dt.UTC, dt.timezone(dt.timedelta(hours=-3)), ZoneInfo("Europe/Paris")])
 Point = namedtuple("Point", "x y")
+WIDE_INTEGERS = st.integers(-(2**127), 2**128) | st.sampled_from(
+    [0, 1, 2**53 + 1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**40 - 1, 10**40, -(10**39)]
+)
+UNEVEN_DECIMALS = (
+    st.from_regex(r"-?[019]{1,20}(\.[015]{1,18})?", fullmatch=True)
+    | st.sampled_from(["1", "1.0", "-0.0", f"1.{1:036}", f"1.{1:037}", f"{2**63}.0", "9" * 38])
+).map(Decimal)
 SCALARS = [
     st.none(),
     st.booleans(),
@@ -47,6 +54,8 @@ SCALARS = [
     st.text(st.characters() | st.just("\ud800"), max_size=3),
     st.binary(max_size=2),
     st.integers(2**63 - 2, 2**64 - 1),
+    WIDE_INTEGERS,
+    UNEVEN_DECIMALS,
     st.integers(-2, 2).map(np.int32),
     st.floats(width=32).map(np.float32),
     st.builds(Point, st.integers(0, 2), st.none() | st.text("a", max_size=1)),
@@ -104,6 +113,20 @@ def producers_of(values=VALUE_KINDS):
 
 
 MEMORY = st.sampled_from([1 << 28, 1 << 28, 6000, 1000])
+
+
+@quick
+@given(st.lists(WIDE_INTEGERS, min_size=1) | st.lists(UNEVEN_DECIMALS, min_size=1))
+def test_spelled_numbers_come_back_hash_and_sort_as_their_pickles_do(keys):
+    typed, pickled = to_column(keys, edge=cloudpickle.dumps), pickled_column(keys)
+    assert repr(to_values(typed)) == repr(keys)
+    assert hash_partitions(typed, 2**31).tolist() == hash_partitions(pickled, 2**31).tolist()
+    sorter = Sorter(len(keys))
+    sorter.by(typed)
+    rows = range(len(keys))
+    assert list(rows if sorter.order is None else sorter.order) == sorted(
+        rows, key=keys.__getitem__
+    )
 
 
 @quick
