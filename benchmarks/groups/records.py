@@ -93,6 +93,7 @@ CASES = {
     "decimal-values": Case(lambda n: (n % 10_000, Decimal(n).scaleb(-2))),
     "tuple-values": Case(lambda n: (n % 10_000, ("left", n))),
     "dict-values": Case(lambda n: (n % 10_000, {"id": n, "page": "home", "seconds": n / 7})),
+    "text-values": Case(lambda n: (n % 10_000, f"{n:0500}"), 1_000_000),
     "list-values": Case(lambda n: (n % 10_000, [n, 1, 2][: 1 + n % 3]), 1_000_000),
     "array-values": Case(lambda n: (n % 10_000, _VECTOR[: 8 + n % 8]), 300_000),
     "object-values": Case(lambda n: (n % 10_000, Visit("home", n / 7))),

@@ -176,6 +176,9 @@ def _wrapped(kind: type, values: Sequence[Any], edge: Snapshot) -> pa.Array | No
     plain = None
     if kind in wrapped.NUMPY_SCALARS:
         plain = arrays.from_numbers(np.array(values, kind))
+    elif wrapped.is_scalar(kind):
+        unwrap = str.__str__ if issubclass(kind, str) else int.__int__
+        plain = to_column(list(map(unwrap, values)))
     elif wrapped.is_named_tuple(kind):
         plain = _tuples(values, edge)
     return None if plain is None else wrapped.wrap(plain, edge(kind))

@@ -64,7 +64,7 @@ def _as_written(column: pa.Array, field: pa.Field, layout: Layout, subject: str)
             column = column.cast(field.type)
         return column
     is_wrapped = wrapped.is_wrapped(column.type) and not spelled.class_of(column.type)
-    if is_wrapped and columns.is_plain(column.type[0].type):
+    if is_wrapped and columns.is_plain(column.type[0].type) and not wrapped.holds_enums(column):
         return column.field(0)
     # The lists and dicts in a dict row's cells are pickled only to keep them as they were.
     values = columns.to_values(column)

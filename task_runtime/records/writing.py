@@ -12,7 +12,7 @@ import pyarrow as pa
 from minicluster.api.ports import Output
 from task_runtime.records.columns import SCALARS, to_column
 from task_runtime.records.pickling import Pickled, RecordPickler
-from task_runtime.records.wrapped import NUMPY_SCALARS, is_named_tuple
+from task_runtime.records.wrapped import is_named_tuple, is_scalar
 
 PAIR_COLUMNS = ("key", "value")
 
@@ -89,9 +89,9 @@ class BatchingOutput(Output):
                         and not (value_is_text and len(value) > SHORT)
                     ):
                         pass
-                    case key, value if _is_small(key) and _is_small(value):
+                    case key, value if self._is_small(key) and self._is_small(value):
                         key_type, value_type, changed_at = type(key), type(value), len(keys)
-                        key_is_text, value_is_text = key_type is str, value_type is str
+                        key_is_text, value_is_text = isinstance(key, str), isinstance(value, str)
                     case _:
                         return chain([pair], pairs)
                 keys.append(key)
@@ -102,6 +102,14 @@ class BatchingOutput(Output):
             is_all_ours = len(keys) == _WAITING_UNITS and flushes == self._flushes
             self._flush(*((key_type, value_type) if is_all_ours and not changed_at else ()))
             changed_at = 0
+
+    def _is_small(self, value: Any) -> bool:
+        """And it can wait as it is."""
+        kind: type = type(value)
+        if kind in FIXED_SIZE:
+            return True
+        is_fixed = kind is str or (self._IS_EDGE and is_scalar(kind))
+        return is_fixed and not (isinstance(value, str) and len(value) > SHORT)
 
     def write_row(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict or tuple(row) != self._names or self._keys:
@@ -184,7 +192,7 @@ class BatchingOutput(Output):
             return value
         if kind is not str and kind is not bytes:
             if may_wrap and (
-                kind in NUMPY_SCALARS
+                self._is_small(value)
                 or (isinstance(value, tuple) and is_named_tuple(kind) and self._weigh_tuple(value))
             ):
                 return value
@@ -213,16 +221,10 @@ class BatchingOutput(Output):
                 if len(item) > SHORT:
                     self._room -= len(item) >> _UNIT_BITS
             elif kind not in FIXED_SIZE and not (
-                self._weigh_tuple(item)
-                if kind is tuple
-                else self._IS_EDGE and kind in NUMPY_SCALARS
+                self._weigh_tuple(item) if kind is tuple else self._is_small(item)
             ):
                 return False
         return True
-
-
-def _is_small(value: Any) -> bool:
-    return len(value) <= SHORT if type(value) is str else type(value) in FIXED_SIZE
 
 
 def check_row(row: object) -> None:

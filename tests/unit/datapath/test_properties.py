@@ -1,6 +1,7 @@
 """Whatever is written, however it is buffered and routed, reads back as a plain reference says."""
 
 import datetime as dt
+import enum
 import tempfile
 from collections import namedtuple
 from decimal import Decimal
@@ -34,6 +35,22 @@ quick = settings(
 
 ZONES = st.sampled_from([dt.UTC, dt.timezone(dt.timedelta(hours=-3)), ZoneInfo("Europe/Paris")])
 Point = namedtuple("Point", "x y")
+Size = enum.IntEnum("Size", {"SMALL": 1, "LARGE": 3, "HUGE": 2**70})
+Bits = enum.IntFlag("Bits", "LOW HIGH")
+Colour = enum.Enum("Colour", {"RED": "a", "BLUE": "ab"}, type=str)
+
+
+class Odd(int, enum.Enum):
+    """As keys, its members are other numbers than their values."""
+
+    def __new__(cls, number):
+        member = int.__new__(cls, number)
+        member._value_ = -number
+        return member
+
+    ONE, TWO = 1, 2
+
+
 WIDE_INTEGERS = st.integers(-(2**127), 2**128) | st.sampled_from(
     [0, 1, 2**53 + 1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**40 - 1, 10**40, -(10**39)]
 )
@@ -55,6 +72,11 @@ SCALARS = [
     st.binary(max_size=2),
     st.integers(2**63 - 2, 2**64 - 1),
     WIDE_INTEGERS,
+    st.text("ab", max_size=2).map(np.str_),
+    st.sampled_from([*Size, Bits.LOW | Bits.HIGH]),
+    st.sampled_from(Size),
+    st.sampled_from(Colour),
+    st.sampled_from(Odd),
     UNEVEN_DECIMALS,
     st.integers(-2, 2).map(np.int32),
     st.floats(width=32).map(np.float32),
