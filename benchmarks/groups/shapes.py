@@ -40,12 +40,14 @@ def _all_to_all(run: Run) -> Figures:
     """At scale 1, each of 1,000 tasks sends 1,000 records to 1,000 others."""
     n = max(1, round(1000 * run.scale**0.5))
     job = rivals.Shuffle(partial(small.numbered_pairs, n, n), n, small.add_up, n)
-    figures, (sums, *theirs) = rivals.compare(
-        run, partial(small.sums_by_key, run.client, n, n, n, n), lambda rival: rival.shuffle(job)
+    figures, answers = rivals.compare(
+        run,
+        partial(small.sums_by_key, run.client, n, n, n, n),
+        lambda rival: [pair for part in rival.shuffle(job) for pair in part.items()],
     )
-    for parts in theirs:
-        if sorted(sums) != sorted(pair for part in parts for pair in part.items()):
-            raise BenchmarkFailed("The sums differ from a rival's.")
+    expected = [(key, sum(range(key, n * n, n))) for key in range(n)]
+    if any(sorted(sums) != expected for sums in answers):
+        raise BenchmarkFailed("Our sums or a rival's are wrong.")
     return figures
 
 

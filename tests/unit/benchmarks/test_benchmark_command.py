@@ -23,7 +23,7 @@ def test_a_mistyped_name_lists_the_benchmarks():
 
 @pytest.mark.slow
 def test_a_case_of_each_wider_group_runs_and_passes_its_check():
-    names = ["mixed-keys", "pagerank", "tpch-q3", "sort-growth"]
+    names = ["mixed-keys", "all-to-all", "pagerank", "tpch-q3", "sort-growth"]
     options = [f"--only={','.join(names)}", "--scale=0.001", "--pairs=1", "--json"]
     result = CliRunner().invoke(main, options)
     assert result.exit_code == 0, result.output
