@@ -46,8 +46,8 @@ class ParquetInput(SourceInput):
 
     def _check_columns(self, file: pq.ParquetFile, path: str) -> None:
         # Arrow would leave an unknown column out without a word.
+        names = file.schema_arrow.names if self._columns else []
         for column in self._columns or ():
-            names = file.schema_arrow.names
             if column not in names:
                 raise FatalError(f"{path} has no column {column!r}. Choose from {names}.")
 
@@ -75,18 +75,18 @@ def read_row_groups(
     runs: dict[int, list[int]] = {}
     for index, size_so_far in zip(groups, sizes, strict=True):
         runs.setdefault(size_so_far // batch_bytes, []).append(index)
+    fields = [field for field in file.schema_arrow if not columns or field.name in columns]
     for run in runs.values():
-        rows = _batch_rows(file, run, columns, batch_bytes)
+        rows = _batch_rows(file, run, fields, batch_bytes)
         yield from file.iter_batches(rows, run, columns, use_threads=False)
 
 
 def _batch_rows(
-    file: pq.ParquetFile, run: list[int], columns: list[str] | None, batch_bytes: int
+    file: pq.ParquetFile, run: list[int], fields: list[pa.Field], batch_bytes: int
 ) -> int:
     """A batch length that divides these row groups evenly, within `batch_bytes`."""
     groups = [file.metadata.row_group(index) for index in run]
-    fields = [field for field in file.schema_arrow if not columns or field.name in columns]
-    fixed = {f for f in fields if pa.types.is_primitive(f.type) or pa.types.is_decimal(f.type)}
+    fixed = [f for f in fields if pa.types.is_primitive(f.type) or pa.types.is_decimal(f.type)]
     decoded = sum(field.type.bit_width for field in fixed) / 8
     # Encoded sizes can be far below the truth, as when a dictionary holds long values. Looking
     # costs a page of each column, so those of a known width are left out.
