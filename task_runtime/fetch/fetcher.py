@@ -61,12 +61,15 @@ class Fetcher:
         )
 
     def notes(self) -> dict[int, bytes]:
-        """Each source task's note, once all have finished. Nothing is fetched."""
-        outputs, notes = self._wants.outputs, {}
+        """Each source task's note, once all have finished. Nothing is fetched.
+
+        That of a lost output will do: if its replacement differs, this attempt is run again.
+        """
+        outputs, retracted, notes = self._wants.outputs, self._wants.retracted, {}
         for source in sorted({source for read in self._ctx.reads for source in read.sources}):
-            while source not in outputs:
+            while not (output := outputs.get(source) or retracted.get(source)):
                 self._listen(_KEEP_ALIVE_SECONDS)
-            notes[source] = self._location(outputs[source].payload).note
+            notes[source] = self._location(output.payload).note
         return notes
 
     def segments(

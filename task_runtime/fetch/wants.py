@@ -49,6 +49,7 @@ class Want:
 class Wants:
     def __init__(self) -> None:
         self.outputs: dict[int, SourceOutput] = {}  # By source, unless retracted.
+        self.retracted: dict[int, SourceOutput] = {}  # The last of each source.
         self._wants: list[Want] = []
 
     def begin(self, reads: Iterable[Read]) -> list[tuple[int, Want]]:
@@ -78,7 +79,7 @@ class Wants:
             if not output.retracted:
                 outputs[output.source] = output
             elif output.source in outputs and outputs[output.source].attempt == output.attempt:
-                del outputs[output.source]
+                self.retracted[output.source] = outputs.pop(output.source)
 
     def due(self, now: float) -> Iterator[tuple[Want, list[SourceOutput]]]:
         """The outputs to try now, lowest source first."""

@@ -323,3 +323,13 @@ def test_the_next_task_reuses_the_spool_and_reads_none_of_its_old_bytes(own_node
         counts.append(spools())
     task.registry.clear("vertex")
     assert [*counts, spools()] == [1, 1, 0]
+
+
+def test_an_output_lost_after_it_was_fetched_is_not_waited_for(near, far):
+    first, second = (far.produce(s, [[[b"x"]]], note=b"%d" % s) for s in range(2))
+    consumer = near.consumer([first], reads=[Read(range(2), range(1))])
+    segments = consumer.fetcher.segments()
+    next(segments)
+    consumer.feed.announce(first.retraction(), second)
+    next(segments)
+    assert consumer.fetcher.notes() == {0: b"0", 1: b"1"}
