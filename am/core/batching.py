@@ -20,7 +20,7 @@ _MIN_TASKS = 64
 _MIN_TIMED = 8
 _TARGET_S = 0.02
 # Consumers that are handed out together also fetch together, which spares this for each source.
-_TARGET_S_PER_SOURCE = 0.0001
+_TARGET_S_PER_SOURCE = 0.0002
 _OVERDUE_TIMES = 10
 
 
