@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -75,7 +76,9 @@ class Peers:
 def run_ours(
     group: str, benchmark: Benchmark, setting: Alone | Peers, rivals: Sequence[str]
 ) -> Figures:
-    with isolated_ray.scratch_folder() as scratch:
+    parent = isolated_ray.SHORT_FOLDER if "ray" in rivals else None
+    with tempfile.TemporaryDirectory(prefix="mc", dir=parent) as folder:
+        scratch = Path(folder)
         outputs = scratch / "outputs"
         outputs.mkdir()
         arguments = [group, benchmark.name, str(setting.folder(benchmark)), str(outputs)]

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+SHORT_FOLDER = "/tmp"  # For scratch folders, since Ray keeps Unix sockets in them.
 _ROOT = Path(__file__).resolve().parent.parent
 _SCRATCH = "ISOLATED_RAY_SCRATCH"
 _UNSHARE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -47,8 +48,7 @@ def obstacle() -> str:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """With a short path, since Ray keeps Unix sockets in it."""
-    with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as folder:
+    with tempfile.TemporaryDirectory(prefix="ray", dir=SHORT_FOLDER) as folder:
         yield Path(folder)
 
 
