@@ -40,7 +40,6 @@ def to_segments(arrivals: Iterable[Arrival], joining: Joining | None) -> Iterato
     most_bytes, most_records = joining or (0, 0)
     small_bytes = min(_SMALL_BYTES, most_bytes)
     joined: list[Arrival] = []
-    joined_note = b""
     joined_bytes = joined_records = 0
     for arrival in arrivals:
         _, note, runs, content = arrival
@@ -51,7 +50,7 @@ def to_segments(arrivals: Iterable[Arrival], joining: Joining | None) -> Iterato
         is_small = raw_bytes < small_bytes and not callable(content)
         if joined and not (
             is_small
-            and note == joined_note
+            and note == joined[0][1]
             and joined_bytes < most_bytes
             and joined_records + records <= most_records
         ):
@@ -60,7 +59,6 @@ def to_segments(arrivals: Iterable[Arrival], joining: Joining | None) -> Iterato
             joined_bytes = joined_records = 0
         if is_small:
             joined.append(arrival)
-            joined_note = note
             joined_bytes += raw_bytes
             joined_records += records
         else:

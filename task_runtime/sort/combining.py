@@ -70,9 +70,7 @@ class Combiner:
     def _fold_each_column(self, name: str, records: Records) -> Records:
         layout = records.layout
         groups, firsts = group_numbers(records.key)
-        folded = list(records.columns)
-        for i in layout.keys:
-            (folded[i],) = arrays.take([folded[i]], firsts)
+        folded = _with_keys_of(firsts, records)
         for i in layout.values:
             try:
                 folded[i] = self._fold(name, folded[i], groups, firsts)
@@ -115,16 +113,14 @@ class Combiner:
     def _call_for_each_key(self, combiner: Callable[..., Any], records: Records) -> Records:
         layout = records.layout
         numbers, firsts = group_numbers(records.key)
-        combined = list(records.columns)
-        for i in layout.keys:
-            (combined[i],) = arrays.take([combined[i]], firsts)
+        combined = _with_keys_of(firsts, records)
         # Numbers stand in for the keys, which would cost far more to sort, move and compare.
         column = arrays.from_numbers(numbers)
         own = [column if i in layout.keys else c for i, c in enumerate(records.columns)]
         numbered = Records(layout.retyped([column.type for column in own]), own)
         if (order := Order(self._shuffle).sort_groups(records, numbers)) is not None:
             numbered = numbered.take(order)
-        keys = columns.to_values(arrays.take([records.key], firsts)[0])
+        keys = columns.to_values(Records(layout, combined).key)
         values = map(operator.itemgetter(1), Groups(iter([numbered]), self._tick))
         groups = zip(keys, values, strict=True)
         names, snapshot = layout.value_names, self._snapshot
@@ -147,6 +143,14 @@ class Combiner:
                 f"since it may be given its own results again. It returned {result!r:.200}."
             )
         return [self._snapshot(result[name]) for name in names]
+
+
+def _with_keys_of(rows: Vector, records: Records) -> list[pa.Array]:
+    """The columns, with the keys cut down to `rows`. The values have yet to be replaced."""
+    found = list(records.columns)
+    for i in records.layout.keys:
+        (found[i],) = arrays.take([found[i]], rows)
+    return found
 
 
 def _fold_numbers(name: str, column: pa.Array, groups: Vector, count: int) -> pa.Array:

@@ -47,22 +47,12 @@ class Order:
 
     def sort(self, records: Records, partitions: Vector | None = None) -> Vector | None:
         """The rows in order, by partition first if given. None if they are in order already."""
-        sorter = Sorter(records.rows)
-        if partitions is not None:
-            sorter.by_digits(partitions)
-        for column, descending in self._key_columns(records):
-            sorter.by(column, descending)
-        for column, descending in self._value_columns(records):
-            sorter.by(column, descending)
-        return sorter.order
+        by = [*self._key_columns(records), *self._value_columns(records)]
+        return _sort(records.rows, partitions, by)
 
     def sort_groups(self, records: Records, groups: Vector) -> Vector | None:
         """As `sort`, but with equal keys, which `groups` numbers, in the order of those numbers."""
-        sorter = Sorter(records.rows)
-        sorter.by_digits(groups)
-        for column, descending in self._value_columns(records):
-            sorter.by(column, descending)
-        return sorter.order
+        return _sort(records.rows, groups, self._value_columns(records))
 
     def sorted(self, records: Records) -> Records:
         rows = self.sort(records)
@@ -124,6 +114,15 @@ class Order:
     def _value_columns(self, records: Records) -> list[tuple[pa.Array, bool]]:
         layout = records.layout
         return [(records.columns[layout.value_index(name)], down) for name, down in self._sort_by]
+
+
+def _sort(rows: int, numbers: Vector | None, by: list[tuple[pa.Array, bool]]) -> Vector | None:
+    sorter = Sorter(rows)
+    if numbers is not None:
+        sorter.by_digits(numbers)
+    for column, descending in by:
+        sorter.by(column, descending)
+    return sorter.order
 
 
 def group_numbers(key: pa.Array) -> tuple[Vector, Vector]:
